@@ -1,0 +1,49 @@
+package segment
+
+import (
+	"context"
+	"io"
+	"iter"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// A Store keeps files that never change, under slash-separated names.
+// Exactly-once rests on Create: of all writers of one name, in any process, one wins.
+//
+// A Store is used from many goroutines. Package segmenttest checks one against these rules.
+type Store interface {
+	// Create stores what write writes, whole and durable or not at all. A taken name gives
+	// fs.ErrExist. After any other error the file may or may not exist, and Create is called
+	// again, unless the error matches fs.ErrPermission.
+	Create(ctx context.Context, name string, write func(io.Writer) error) error
+
+	// Open opens a file, which is durable by the time Open returns. A missing one gives fs.ErrNotExist.
+	Open(ctx context.Context, name string) (File, error)
+
+	// List yields the whole names that start with prefix and sort after after, in byte order.
+	List(ctx context.Context, prefix, after string) iter.Seq2[string, error]
+}
+
+// A File is an open file of a Store.
+type File interface {
+	io.ReaderAt
+	io.Closer
+	Size() int64
+}
+
+// A Format turns a segment into a file and back. It keeps each record's partition, offset,
+// timestamp, key, value and headers exactly: null differs from empty, and headers keep their
+// order and repeats.
+//
+// A Format is used from many goroutines. Package segmenttest checks one against these rules.
+type Format interface {
+	// Extension ends the name of every file, and starts with a dot.
+	Extension() string
+
+	// Write writes info and the records. It may use each record only until it asks for the next.
+	Write(ctx context.Context, w io.Writer, info Info, records iter.Seq2[*kgo.Record, error]) error
+
+	// Read returns what Write wrote. It touches the records only if they are iterated.
+	Read(ctx context.Context, f File) (Info, iter.Seq2[*kgo.Record, error], error)
+}
