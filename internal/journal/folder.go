@@ -120,9 +120,9 @@ func (f *folder) delete(partitions []int32) error {
 	if len(f.unremoved) == 0 {
 		return nil
 	}
-	// If someone has removed the whole folder, this gives the sync something to act on.
 	var failed failures
 	partitions = slices.Sorted(maps.Keys(f.unremoved))
+	// If someone has removed the whole folder, this gives the sync something to act on.
 	if _, err := f.fs.Stat(f.path); errors.Is(err, fs.ErrNotExist) {
 		if err := f.link(); err != nil {
 			failed.add(err, partitions...)
