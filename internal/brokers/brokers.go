@@ -79,7 +79,7 @@ func parseEntry(entry string) (scheme, addr string, err error) {
 	}
 	entry = strings.TrimSuffix(entry, "/")
 	if strings.ContainsAny(entry, " \t\r\n;") {
-		return "", "", errors.New("an address has a space or a semicolon in it; separate brokers with commas")
+		return "", "", errors.New("an address has a space or a semicolon in it; separate brokers with commas, and put no comment after them")
 	}
 
 	host, port := entry, defaultPort

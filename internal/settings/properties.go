@@ -81,7 +81,7 @@ func joinLines(lines []string) (string, int) {
 		}
 		body := trimmed[:len(trimmed)-1]
 		// To Java a backslash before a trailing space is that space. After a
-		// space or a comma it can only have been meant to continue the line.
+		// space, a comma or an equals sign it was meant to continue the line.
 		if trimmed != line && strings.TrimRight(body, " \t,=") == body {
 			return joined.String() + trimmed + " ", i + 1
 		}

@@ -80,7 +80,7 @@ func refuseUnknown(t *table) error {
 	case e.key == "ssl.key.password":
 		return e.errorf("encrypted keys are not supported; %s and remove this setting", decryptKey)
 	case e.key == "ssl.keystore.password" || e.key == "ssl.truststore.password":
-		return e.errorf("JKS and PKCS12 stores are not supported, and PEM has no password; remove this setting")
+		return e.errorf("JKS and PKCS12 stores are not supported; if the store is one, %s; then remove this setting", convertStore)
 	}
 	return e.errorf("this security setting is not supported; check its spelling, or remove it if the cluster does not need it")
 }

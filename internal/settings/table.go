@@ -66,14 +66,14 @@ func (t *table) addFile(path string) error {
 		return err
 	}
 	t.warnings = append(t.warnings, warnings...)
+	if len(props) == 0 {
+		t.warnf(entry{origin: path}, "the file has no settings in it")
+	}
 	for _, p := range props {
 		e := entry{key: strings.ToLower(p.key), value: p.value, origin: fmt.Sprintf("%s:%d", path, p.line)}
-		_, known := canonical(e.key)
 		switch {
-		case (known || p.assigned && keyShape.MatchString(e.key)) && t.add(e):
-			if known && isQuoted(e.value) {
-				t.warnf(e, "the quotes are part of the value, as in Java and kcat")
-			}
+		case (isKnown(e.key) || p.assigned && keyShape.MatchString(e.key)) && t.add(e):
+			t.warnOfShellHabits(e)
 		case p.assigned && keyShape.MatchString(e.key):
 			t.warnf(e, "unknown key, ignored")
 		case strings.Contains(dotted(p.key+" "+p.value), keyProtocol):
@@ -85,6 +85,19 @@ func (t *table) addFile(path string) error {
 	}
 	return nil
 }
+
+// warnOfShellHabits points out what other formats would strip. Unnoticed, it
+// makes `group.id=a # ours` a different group.
+func (t *table) warnOfShellHabits(e entry) {
+	if isQuoted(e.value) {
+		t.warnf(e, "the quotes are part of the value, as in Java and kcat")
+	}
+	if e.key != keyPassword && e.key != keyJAAS && trailingComment.MatchString(e.value) {
+		t.warnf(e, "the comment is part of the value, as in Java and kcat; give it a line of its own")
+	}
+}
+
+var trailingComment = regexp.MustCompile(`\s[#;]`)
 
 // addEnviron passes over empty variables, which templates leave behind, and
 // over those that name no key: klease's prefix has other uses.
