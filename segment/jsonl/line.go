@@ -103,7 +103,9 @@ func parseLine(text []byte) (*kgo.Record, error) {
 		r.Headers = append(r.Headers, kgo.RecordHeader{Key: string(either(h.Key, h.KeyBase64)), Value: either(h.Value, h.ValueBase64)})
 	}
 	if l.Timestamp[0] == '"' {
-		return r, r.Timestamp.UnmarshalJSON(l.Timestamp)
+		err := r.Timestamp.UnmarshalJSON(l.Timestamp)
+		r.Timestamp = r.Timestamp.Truncate(time.Millisecond)
+		return r, err
 	}
 	millis, err := strconv.ParseInt(string(l.Timestamp), 10, 64)
 	r.Timestamp = time.UnixMilli(millis).UTC()
