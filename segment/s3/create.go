@@ -1,0 +1,172 @@
+package s3
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+)
+
+const (
+	partBytes = 8 << 20
+	maxParts  = 10_000
+
+	tokenKey       = "klease-writer" // in an object's metadata
+	cleanUpTimeout = 5 * time.Second
+)
+
+func (s *store) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	u := &upload{store: s, ctx: ctx, key: s.prefix + name, token: rand.Text()}
+	if !validName(name) {
+		return s.verdict("create", u.key, fs.ErrInvalid)
+	}
+	exists := false
+	defer func() { u.cleanUp(exists) }()
+
+	// u.err outranks write's error, which only repeats it or, worse, is nil.
+	if err := write(u); err != nil && u.err == nil {
+		return s.verdict("create", u.key, err)
+	}
+	if u.err == nil {
+		u.err = u.publish()
+	}
+	if u.err == nil {
+		exists = true
+		return nil
+	}
+
+	// A request may have landed though its answer was lost, and then its retry was told that the name is taken.
+	// And a rival that won has aborted this upload. Only the object can tell.
+	if refusal(u.err) == "" {
+		head, err := s.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucket, Key: &u.key})
+		if exists = err == nil; exists && head.Metadata[tokenKey] == u.token {
+			return nil
+		}
+		if exists || status(u.err) == http.StatusPreconditionFailed && status(err) != http.StatusNotFound {
+			return s.verdict("create", u.key, fs.ErrExist)
+		}
+	}
+	return s.fail("create", u.key, u.err)
+}
+
+// An upload is the writer of one Create. It turns to multipart when it is given more than one part.
+type upload struct {
+	*store
+	ctx   context.Context // Write takes none
+	key   string
+	token string
+
+	buffer []byte
+	err    error // the first; after it nothing is published
+
+	id    *string // of the multipart upload, while there is one
+	parts []types.CompletedPart
+}
+
+func (u *upload) Write(p []byte) (n int, _ error) {
+	for n < len(p) && u.err == nil {
+		if len(u.buffer) == partBytes {
+			u.err = u.sendPart()
+			continue
+		}
+		size := min(len(u.buffer)+len(p)-n, partBytes)
+		if size > cap(u.buffer) {
+			u.buffer = append(make([]byte, 0, min(max(size, 4*cap(u.buffer)), partBytes)), u.buffer...)
+		}
+		n += copy(u.buffer[len(u.buffer):size], p[n:])
+		u.buffer = u.buffer[:size]
+	}
+	return n, u.err
+}
+
+func (u *upload) metadata() map[string]string { return map[string]string{tokenKey: u.token} }
+
+// checksum follows the client's setting. The SDK does that itself for one request, but not across the parts of an upload.
+func (u *upload) checksum() types.ChecksumAlgorithm {
+	if u.client.Options().RequestChecksumCalculation == aws.RequestChecksumCalculationWhenRequired {
+		return ""
+	}
+	return types.ChecksumAlgorithmCrc32
+}
+
+func (u *upload) sendPart() error {
+	if u.id == nil {
+		started, err := u.client.CreateMultipartUpload(u.ctx, &s3.CreateMultipartUploadInput{
+			Bucket: &u.bucket, Key: &u.key, Metadata: u.metadata(), ChecksumAlgorithm: u.checksum(),
+		})
+		if err != nil {
+			return err
+		}
+		u.id = started.UploadId
+	}
+	number := int32(len(u.parts) + 1)
+	if number > maxParts {
+		return fmt.Errorf("the file is over %d parts of %d bytes; cut smaller segments", maxParts, partBytes)
+	}
+	part, err := u.client.UploadPart(u.ctx, &s3.UploadPartInput{
+		Bucket: &u.bucket, Key: &u.key, UploadId: u.id, PartNumber: &number,
+		Body: bytes.NewReader(u.buffer), ChecksumAlgorithm: u.checksum(),
+	})
+	if err != nil {
+		return err
+	}
+	u.parts = append(u.parts, types.CompletedPart{PartNumber: &number, ETag: part.ETag, ChecksumCRC32: part.ChecksumCRC32})
+	u.buffer = u.buffer[:0]
+	return nil
+}
+
+func (u *upload) publish() error {
+	if u.id == nil {
+		_, err := u.client.PutObject(u.ctx, &s3.PutObjectInput{
+			Bucket: &u.bucket, Key: &u.key, IfNoneMatch: new("*"), Metadata: u.metadata(), Body: bytes.NewReader(u.buffer),
+		})
+		return err
+	}
+	if err := u.sendPart(); err != nil {
+		return err
+	}
+	_, err := u.client.CompleteMultipartUpload(u.ctx, &s3.CompleteMultipartUploadInput{
+		Bucket: &u.bucket, Key: &u.key, IfNoneMatch: new("*"), UploadId: u.id,
+		MultipartUpload: &types.CompletedMultipartUpload{Parts: u.parts},
+	})
+	if err == nil {
+		u.id = nil
+	}
+	return err
+}
+
+// cleanUp aborts this upload if it is open, and all uploads of the key once the object exists, for then
+// none of them can succeed. That needs no clock and harms no live writer. It finds what a killed
+// process left, since the next segment of a chain has the same name whoever writes it.
+//
+// Its failures cost only storage, and must not change what Create reports.
+func (u *upload) cleanUp(exists bool) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(u.ctx), cleanUpTimeout)
+	defer cancel()
+	abort := func(id *string) {
+		_, _ = u.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: &u.bucket, Key: &u.key, UploadId: id})
+	}
+	if u.id != nil {
+		abort(u.id)
+	}
+	if !exists {
+		return
+	}
+	open, err := u.client.ListMultipartUploads(ctx, &s3.ListMultipartUploadsInput{Bucket: &u.bucket, Prefix: &u.key})
+	if err != nil {
+		return
+	}
+	for _, other := range open.Uploads {
+		if aws.ToString(other.Key) == u.key {
+			abort(other.UploadId)
+		}
+	}
+}

@@ -1,0 +1,138 @@
+// Package s3 keeps segments in Amazon S3, or in a store like it that honours "If-None-Match: *", such as MinIO.
+//
+//   - Of all writers of one name, one wins, whether the file goes up in one request or in parts.
+//   - Create reports success or fs.ErrExist only when it knows. If an answer is lost it looks at the object,
+//     and tells its own from a rival's by a random token in the object's metadata.
+//   - Create holds one part of 8 MiB, or less for a small file. A file can have 10,000 parts.
+//   - A request on which no byte moves for 20 seconds fails, and is retried as the client is set to.
+//   - A refusal or a missing bucket matches fs.ErrPermission, and is never taken for a missing file.
+//   - A failed upload is aborted. One that a killed process left is aborted by the next Create of its name.
+//
+// A File reads under the context that it was opened with. The permissions are in docs/segment-format.md.
+package s3
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"github.com/klease-io/klease/segment"
+)
+
+const openTimeout = 15 * time.Second
+
+// Open returns the store at location, which is "s3://bucket" or "s3://bucket/prefix".
+// It fails within 15 seconds if the bucket is missing, out of reach or may not be listed.
+//
+// Credentials and the region come from the AWS SDK's usual places, and the region defaults to us-east-1.
+// If an endpoint is set, as with AWS_ENDPOINT_URL, the bucket goes in the path and not in the host name.
+func Open(ctx context.Context, location string) (segment.Store, error) {
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithDefaultRegion("us-east-1"))
+	if err != nil {
+		return nil, fmt.Errorf("s3: open %s: %w", location, err)
+	}
+	return New(ctx, s3.NewFromConfig(cfg, func(o *s3.Options) { o.UsePathStyle = o.BaseEndpoint != nil }), location)
+}
+
+// New is [Open] with a client of your own, which it does not change.
+func New(ctx context.Context, client *s3.Client, location string) (segment.Store, error) {
+	s, err := newStore(client, location, stallTimeout)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	if err := s.probe(ctx); err != nil {
+		return nil, s.fail("open", s.prefix, err)
+	}
+	return s, nil
+}
+
+type store struct {
+	client *s3.Client
+	bucket string
+	prefix string // empty, or ends in a slash
+}
+
+func newStore(client *s3.Client, location string, stall time.Duration) (*store, error) {
+	path, isS3 := strings.CutPrefix(location, "s3://")
+	bucket, prefix, _ := strings.Cut(path, "/")
+	prefix = strings.TrimRight(prefix, "/")
+	if !isS3 || bucket == "" || prefix != "" && !validName(prefix) {
+		return nil, fmt.Errorf("s3: open %q: write it as s3://bucket or s3://bucket/prefix", location)
+	}
+	if prefix != "" {
+		prefix += "/"
+	}
+	client = s3.New(client.Options(), func(o *s3.Options) {
+		o.HTTPClient = watchedClient{o.HTTPClient, stall}
+		// These are the ways to say 409: another write of the name was under way.
+		o.Retryer = retry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict", "OperationAborted")
+		// A range has no checksum, which the SDK would log on every read.
+		o.DisableLogOutputChecksumValidationSkipped = true
+	})
+	return &store{client, bucket, prefix}, nil
+}
+
+// validName refuses what a proxy or a server might resolve to a key outside the prefix.
+func validName(name string) bool { return fs.ValidPath(name) && name != "." }
+
+// probe lists, because the answer to a HEAD request has no body to say what is wrong.
+func (s *store) probe(ctx context.Context) error {
+	_, err := s.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &s.bucket, Prefix: &s.prefix, MaxKeys: new(int32(1))})
+	return err
+}
+
+func (s *store) List(ctx context.Context, prefix, after string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		if err := s.list(ctx, prefix, after, yield); err != nil {
+			yield("", s.fail("list", s.prefix+prefix, err))
+		}
+	}
+}
+
+// list yields names until yield or an error stops it.
+func (s *store) list(ctx context.Context, prefix, after string, yield func(string, error) bool) error {
+	request := s3.ListObjectsV2Input{Bucket: &s.bucket, Prefix: new(s.prefix + prefix)}
+	// Every match sorts after a name below the prefix, and not every server takes such a one.
+	if after != "" && after >= prefix {
+		if !strings.HasPrefix(after, prefix) {
+			return nil
+		}
+		request.StartAfter = new(s.prefix + after)
+	}
+	for {
+		page, err := s.client.ListObjectsV2(ctx, &request)
+		if err != nil {
+			return err
+		}
+		for _, object := range page.Contents {
+			name := strings.TrimPrefix(aws.ToString(object.Key), s.prefix)
+			if name == "" || strings.HasSuffix(name, "/") { // a console's marker for a folder
+				continue
+			}
+			if name <= after {
+				return fmt.Errorf("%q came after %q; use a bucket that lists in order, which a directory bucket does not", name, after)
+			}
+			if after = name; !yield(name, nil) {
+				return nil
+			}
+		}
+		if !aws.ToBool(page.IsTruncated) {
+			return nil
+		}
+		if next := aws.ToString(page.NextContinuationToken); next == "" || next == aws.ToString(request.ContinuationToken) {
+			return errors.New("the listing is incomplete, and has no next page")
+		}
+		request.ContinuationToken = page.NextContinuationToken
+	}
+}
