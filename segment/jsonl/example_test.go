@@ -19,7 +19,7 @@ func Example() {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp("", "segments")
 	check(err)
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	store, err := segment.OpenDir(dir)
 	check(err)
 
@@ -34,7 +34,7 @@ func Example() {
 
 	file, err := store.Open(ctx, name)
 	check(err)
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	info, records, err := format.Read(ctx, file)
 	check(err)
 	fmt.Println(info.Name, "ends at", info.End)

@@ -117,7 +117,7 @@ func (p *proxy) forward(w http.ResponseWriter, r *http.Request) []byte {
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	if body, err = io.ReadAll(response.Body); err != nil {
 		panic(http.ErrAbortHandler)
 	}

@@ -54,7 +54,7 @@ func (p *proxy) stored() (data []byte, uploads int) {
 	}
 	object, err := client.GetObject(p.t.Context(), &s3.GetObjectInput{Bucket: &p.bucket, Key: &key})
 	if err == nil {
-		defer object.Body.Close()
+		defer func() { _ = object.Body.Close() }()
 		data, err = io.ReadAll(object.Body)
 	}
 	if err != nil && status(err) != http.StatusNotFound {

@@ -29,7 +29,7 @@ func ExampleCheckStore() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	store, err := segment.OpenDir(dir)
 	if err == nil {
 		err = segmenttest.CheckStore(context.Background(), store)

@@ -125,7 +125,7 @@ func (c storeCheck) isAbsent(name string) error {
 	}
 	names, err := c.list(path.Dir(name)+"/", "")
 	if len(names) > 0 {
-		return fmt.Errorf("List gave %q", names)
+		return fmt.Errorf("the listing has %q", names)
 	}
 	return err
 }
