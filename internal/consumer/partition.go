@@ -1,0 +1,142 @@
+package consumer
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// A stage says whether a partition's records may be delivered, and if not, what it waits for.
+// The chores of prepare.go move a partition on to reading.
+type stage int
+
+const (
+	reading     stage = iota
+	needsCommit       // the offset fetch failed, so where to start is not known
+	needsCheck        // the log may have been truncated below the commit
+	needsAnchor       // the start came from Latest or At, and must be committed first
+	needsBounds       // the offset is out of range, and the error does not say how far
+	stalled           // waiting for a Seek
+	leaving           // being revoked
+)
+
+// A partition is one period of owning a partition. Consumer.mu guards it.
+type partition struct {
+	id     int32
+	stage  stage
+	placed bool   // its commit is known, and the journal has been consulted
+	claim  *Claim // under the current lease; nil until one begins
+	offsets
+
+	queue   []*kgo.Record // fetched and not delivered
+	fetched Position      // where the queue ends, counting transaction markers
+
+	// Offsets from delivered up to skipTo were deleted unread, which the next batch reports.
+	// A log that starts at or below forgiven is no news: there was no commit, or SkipGaps has spoken.
+	skipTo, forgiven int64
+
+	cursor cursor
+	watch  watch
+
+	stall   error     // why the stage is stalled; reported once per claim
+	err     error     // reported once, after the queue
+	retryAt time.Time // real time before which Poll does not repeat a chore that failed
+
+	pendingSince time.Time
+	markedBy     *Lease // whose marks are pending
+	journaled    bool   // a commit of the mark has failed, so the journal should have it
+}
+
+// cursor is what franz-go must be told before its fetches follow the partition's queue.
+type cursor struct {
+	// astray means that it is somewhere else, and what it fetches is to be thrown away.
+	astray bool
+
+	// The fetch in flight may have left the partition out, and would keep it waiting for the
+	// whole fetch wait. Unless records come first, it is interrupted at nudgeAt, nudges times.
+	nudgeAt time.Time
+	nudges  int
+}
+
+// moveTo makes at the mark and the position. The queue is kept if it still follows on.
+func (p *partition) moveTo(at Position) {
+	inPlace := at.Offset == p.delivered.Offset && p.placed
+	if inPlace && at.Epoch == noEpoch {
+		at.Epoch = p.delivered.Epoch
+	}
+	p.restart(at)
+	if inPlace {
+		return
+	}
+	p.refetch(at)
+	p.skipTo = 0
+}
+
+// refetch drops the queue, and has fetching go on from at.
+func (p *partition) refetch(at Position) {
+	p.queue, p.fetched = nil, at
+	p.cursor.astray = true
+	if p.stage == needsBounds || p.stage == stalled {
+		p.stage, p.stall = reading, nil
+		// After an error franz-go leaves the partition out of its fetches for a while.
+		p.cursor.nudgeAt, p.cursor.nudges = time.Now().Add(renudgeAfter), 2
+	}
+}
+
+// hasBatch reports whether there is anything to deliver. A gap alone waits for the records after it,
+// unless the log has none.
+func (p *partition) hasBatch() bool {
+	if p.fetched.Offset == p.skipTo && p.watch.end > p.skipTo {
+		return false
+	}
+	return p.fetched.Offset > p.delivered.Offset
+}
+
+// take hands out the next batch, of at most limit records if limit is positive.
+func (p *partition) take(limit int) Batch {
+	b := Batch{Claim: p.claim, Records: p.queue, Start: p.delivered.Offset, Next: p.fetched}
+	b.Skipped = max(0, p.skipTo-b.Start)
+	p.queue = nil
+	if limit > 0 && len(b.Records) > limit {
+		b.Records, p.queue = b.Records[:limit:limit], b.Records[limit:]
+		b.Next = After(b.Records[limit-1])
+	}
+	p.deliver(b.Next)
+	p.watch.see(b.Next.Offset)
+	return b
+}
+
+// After returns the position that follows r.
+func After(r *kgo.Record) Position { return Position{r.Offset + 1, r.LeaderEpoch} }
+
+// enqueue adds fetched records to the queue, leaving out transaction markers. It reuses their slice.
+func (p *partition) enqueue(records []*kgo.Record) {
+	kept := records[:0]
+	for _, r := range records {
+		if r.Offset < p.fetched.Offset {
+			continue // A probe has already passed it.
+		}
+		p.fetched = After(r)
+		if !r.Attrs.IsControl() {
+			repairTimestamp(r)
+			kept = append(kept, r)
+		}
+	}
+	if len(p.queue) > 0 {
+		kept = append(p.queue[:len(p.queue):len(p.queue)], kept...)
+	}
+	p.queue = kept
+	p.forgiven = min(p.forgiven, p.skipTo)
+	p.cursor.nudges = 0
+}
+
+// repairTimestamp undoes an overflow in franz-go, which multiplies milliseconds by a million in
+// an int64 and so garbles a timestamp past the year 2262, such as one written in microseconds.
+// A million is 2^6 times an odd number, and an odd number has an inverse modulo 2^64, so all but the
+// top six bits come back.
+func repairTimestamp(r *kgo.Record) {
+	const inverseOf15625 = 0x790FB65668C26139
+	if r.Timestamp.Nanosecond()%1e6 != 0 {
+		r.Timestamp = time.UnixMilli((r.Timestamp.UnixNano() * inverseOf15625) >> 6)
+	}
+}

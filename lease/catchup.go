@@ -1,0 +1,148 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// progressEvery spaces out the log lines of a long catch-up.
+const progressEvery = 10 * time.Second
+
+var errTimeUp = errors.New("the time for the target lag is up")
+
+// catchUp is one call of CatchUp.
+type catchUp struct {
+	lease  *Lease
+	limits LagLimits
+	handle func(Batch) error
+
+	lag      time.Duration // of the last whole pass
+	loggedAt time.Time
+}
+
+// A goal is a partition's end as a pass noted it, and how far the pass has come.
+type goal struct{ position, end int64 }
+
+func (c *catchUp) run(ctx context.Context) error {
+	env := c.lease.inner().Env()
+	c.loggedAt = env.Clock.Now()
+	if err := c.passUntil(ctx, c.limits.Max); err != nil || c.lag <= c.limits.Target {
+		return err
+	}
+
+	trying, stop := env.WithDeadline(ctx, env.Clock.Now().Add(c.limits.Max), errTimeUp)
+	defer stop()
+	err := c.passUntil(trying, c.limits.Target)
+	if !errors.Is(err, errTimeUp) {
+		return err
+	}
+	if c.lag > c.limits.Max { // Trying for the target has cost the guarantee.
+		return c.passUntil(ctx, c.limits.Max)
+	}
+	return nil
+}
+
+func (c *catchUp) passUntil(ctx context.Context, limit time.Duration) error {
+	clock := c.lease.inner().Env().Clock
+	for {
+		began := clock.Now()
+		if err := c.pass(ctx); err != nil {
+			return err
+		}
+		if c.lag = clock.Since(began); c.lag <= limit {
+			return nil
+		}
+	}
+}
+
+// pass reads up to the ends as they are now. When partitions come or go it measures again, keeping
+// the ends that it has already noted.
+func (c *catchUp) pass(ctx context.Context) error {
+	ends := map[int32]int64{}
+	for {
+		steady, stop := c.lease.inner().UntilShuffled(ctx)
+		goals, err := c.measure(ctx, ends)
+		if err == nil {
+			err = c.read(ctx, steady, goals)
+		}
+		shuffled := steady.Err() != nil
+		stop()
+		if err != nil || !shuffled {
+			return err
+		}
+	}
+}
+
+// measure returns the partitions that are short of their noted ends.
+func (c *catchUp) measure(ctx context.Context, ends map[int32]int64) (map[int32]goal, error) {
+	if ctx.Err() != nil {
+		return nil, stopped(ctx)
+	}
+	lags, err := c.lease.inner().Lag(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), errTimeUp) {
+		return nil, errTimeUp
+	}
+	goals := map[int32]goal{}
+	for _, p := range lags {
+		if p.Stall != nil {
+			return nil, public(p.Stall)
+		}
+		if end, noted := ends[p.Partition]; !noted || p.End < end {
+			ends[p.Partition] = p.End
+		}
+		if p.Position < ends[p.Partition] {
+			goals[p.Partition] = goal{p.Position, ends[p.Partition]}
+		}
+	}
+	return goals, err
+}
+
+// read returns nil when the goals are met, or steady is done.
+func (c *catchUp) read(ctx, steady context.Context, goals map[int32]goal) error {
+	for len(goals) > 0 {
+		if ctx.Err() != nil {
+			return stopped(ctx)
+		}
+		b, err := c.lease.Poll(steady, 0)
+		if errors.Is(err, context.Canceled) && steady.Err() != nil {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		// A Mark that met a rebalance is no reason to give up.
+		if err := c.handle(b); err != nil && (!errors.Is(err, ErrClaimEnded) || steady.Err() == nil) {
+			return err
+		}
+		id := b.Claim.Partition()
+		if g, ok := goals[id]; ok && b.Next < g.end {
+			goals[id] = goal{b.Next, g.end}
+		} else {
+			delete(goals, id)
+		}
+		c.logProgress(goals)
+	}
+	return nil
+}
+
+// stopped tells our own deadline from the caller's.
+func stopped(ctx context.Context) error {
+	if errors.Is(context.Cause(ctx), errTimeUp) {
+		return errTimeUp
+	}
+	return ctx.Err()
+}
+
+func (c *catchUp) logProgress(goals map[int32]goal) {
+	now := c.lease.inner().Env().Clock.Now()
+	if now.Sub(c.loggedAt) < progressEvery {
+		return
+	}
+	c.loggedAt = now
+	var left int64
+	for _, g := range goals {
+		left += g.end - g.position
+	}
+	c.lease.inner().Log().Info("catching up", "offsets_left", left, "partitions_left", len(goals), "last_pass", c.lag)
+}

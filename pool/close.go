@@ -1,0 +1,137 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/env"
+)
+
+const (
+	// closeTimeout bounds a Close whose context does not.
+	closeTimeout = 14 * time.Second
+
+	// tearDown is set aside for stopping the clients once the brokers have been given up on.
+	tearDown = 250 * time.Millisecond
+)
+
+// shutdown lets Close be called again, with the same result.
+type shutdown struct {
+	begun atomic.Bool
+	done  chan struct{}
+	err   error
+}
+
+// Close ends every lease, tries the pending commits, and leaves all groups side by side. A static
+// member keeps its place. Waiting and later calls of Acquire give [ErrClosed].
+//
+// It is back by ctx's deadline, and within 15 seconds. A cancelled ctx gives up on the brokers at
+// once, so after a signal, close with another context.
+//
+// The error matches [lease.ErrCommitPending] if marks are left uncommitted, and lists them all,
+// the journal's too.
+func (p *Pool) Close(ctx context.Context) error {
+	if p.ending.begun.CompareAndSwap(false, true) {
+		p.ending.err = p.shutDown(ctx)
+		close(p.ending.done)
+		return p.ending.err
+	}
+	select {
+	case <-p.ending.done:
+		return p.ending.err
+	case <-ctx.Done():
+		return fmt.Errorf("pool: waiting for an earlier Close: %w", ctx.Err())
+	}
+}
+
+func (p *Pool) shutDown(ctx context.Context) error {
+	entries := p.closeAll()
+
+	// Give up on the brokers early enough to have stopped the clients by the deadline.
+	left := closeTimeout
+	if deadline, ok := ctx.Deadline(); ok {
+		left = min(left, time.Until(deadline))
+	}
+	patient, stop := context.WithTimeout(ctx, left-min(tearDown, left/4))
+	defer stop()
+	err := awaitGone(patient, entries...)
+	p.abort()
+	grace := tearDown
+	if left > 0 {
+		grace = min(tearDown, left/4) * 3 / 4
+	}
+	last, stop := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	defer stop()
+	if awaitGone(last, entries...) == nil {
+		p.work.Wait()
+	}
+	p.env.Close(last)
+
+	return errors.Join(p.uncommitted(entries), err, p.closeJournal(max(left/20, tearDown/4)))
+}
+
+// closeJournal does not wait for long, since the journal waits for a disk that may have hung.
+func (p *Pool) closeJournal(patience time.Duration) error {
+	closed := make(chan error, 1)
+	go func() { closed <- p.journal.Close() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(patience):
+		return errors.New("pool: the journal's folder stays locked until a write under way has finished")
+	}
+}
+
+func (p *Pool) closeAll() []*entry {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.isClosed = true
+	for _, w := range p.waiters {
+		w.err = ErrClosed
+		close(w.served)
+	}
+	p.waiters = nil
+	for _, e := range p.entries {
+		p.closeLocked(e, env.ClosedShutdown)
+	}
+	return slices.Collect(maps.Values(p.entries))
+}
+
+// uncommitted lists the journal's marks, and the newer ones of consumers that did not get to write them there.
+func (p *Pool) uncommitted(entries []*entry) error {
+	marks := map[consumer.Key]map[int32]consumer.Uncommitted{}
+	note := func(m consumer.Uncommitted) {
+		if marks[m.Key] == nil {
+			marks[m.Key] = map[int32]consumer.Uncommitted{}
+		}
+		marks[m.Key][m.Partition] = m
+	}
+	for key, carried := range p.journal.All() {
+		for _, e := range carried {
+			note(consumer.Uncommitted{Key: key, Partition: e.Partition, Mark: e.Mark})
+		}
+	}
+	p.mu.Lock()
+	for _, e := range entries {
+		if e.consumer != nil {
+			for _, m := range e.consumer.Uncommitted() {
+				note(m)
+			}
+		}
+	}
+	p.mu.Unlock()
+
+	var errs []error
+	for _, key := range slices.SortedFunc(maps.Keys(marks), compareKeys) {
+		list := slices.SortedFunc(maps.Values(marks[key]), func(a, b consumer.Uncommitted) int { return cmp.Compare(a.Partition, b.Partition) })
+		errs = append(errs, consumer.PendingError(list))
+	}
+	return errors.Join(errs...)
+}

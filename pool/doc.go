@@ -1,0 +1,17 @@
+// Package pool leases out long-lived Kafka group consumers, by topic, group and cluster.
+//
+// A task acquires a lease, reads, commits and releases. The consumer then stays in its group for a
+// while, so the next task gets it back with no rebalance, along with any commit that failed.
+// The package promises:
+//
+//   - One member per key. A key never has two holders or two clients.
+//   - Reuse is free. Release and Acquire within the idle timeout cause no rebalance. The price is
+//     that an idle consumer keeps its partitions, and that the group chooses them, not the caller.
+//   - Reaping is exact. A consumer is closed when the clock reaches its release plus the idle
+//     timeout, and never while it is held.
+//   - Keys do not wait for each other. No lock is held across the network, the disk or a user's function.
+//   - Opening tells the truth. An unreachable cluster, refused credentials or a missing topic is
+//     an error from Acquire within 15 seconds, and the key is usable afterwards.
+//   - At the limit on consumers the longest idle one makes room, and with none idle Acquire waits.
+//   - Close cannot hang, and names every mark that it leaves uncommitted.
+package pool

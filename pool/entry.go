@@ -1,0 +1,184 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/env"
+)
+
+// openTimeout leaves Acquire room to name the cause within 15 seconds.
+const openTimeout = 10 * time.Second
+
+// An entry is a key's consumer, from before it opens until it has left its group.
+// Every change of its State is in this file:
+//
+//	opening ──► idle ◄──► held
+//	   │         │         │
+//	   └───► closing ◄─────┘ ──► gone from the pool
+type entry struct {
+	key      consumer.Key
+	spelling Key // its key in Pool.spelled
+	state    State
+	consumer *consumer.Consumer // nil until it has opened
+
+	cancelOpen context.CancelFunc
+	why        env.Event     // it is closing
+	gone       chan struct{} // closed when the entry has left the pool
+
+	reapAt     time.Time // while idle
+	prev, next *entry    // in the idle list
+}
+
+// openLocked starts to open a consumer for w. The opening goes on if w gives up.
+func (p *Pool) openLocked(w *waiter) {
+	ctx, cancelTimeout := context.WithTimeout(context.WithoutCancel(w.ctx), openTimeout)
+	ctx, cancel := consumer.Until(ctx, p.ctx)
+	e := &entry{key: w.key, state: Opening, cancelOpen: cancel, gone: make(chan struct{})}
+	p.entries[e.key] = e
+	w.opened = e
+	p.work.Go(func() {
+		defer cancelTimeout()
+		defer cancel()
+		c, err := p.open(ctx, e, w.spelling)
+		p.opened(e, c, err)
+	})
+}
+
+func (p *Pool) open(ctx context.Context, e *entry, spelling Key) (*consumer.Consumer, error) {
+	var cfg ConsumerConfig
+	if p.cfg.Consumer != nil {
+		var err error
+		if cfg, err = p.cfg.Consumer(ctx, spelling); err != nil {
+			return nil, err
+		}
+	}
+	return consumer.Open(ctx, consumer.Config{
+		Key:          e.key,
+		Options:      cfg.Options,
+		Start:        consumer.Start(cfg.Start),
+		SkipGaps:     cfg.SkipGaps,
+		LeaseTimeout: p.cfg.LeaseTimeout,
+		Env:          p.env,
+		Journal:      p.journal,
+		Released:     func(broken bool) { p.released(e, broken) },
+	})
+}
+
+func (p *Pool) opened(e *entry, c *consumer.Consumer, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	e.consumer = c
+	switch {
+	case err != nil:
+		if e.state == Opening {
+			p.failWaitersLocked(e, fmt.Errorf("pool: opening a consumer for %s: %w", describe(e.key), err))
+		}
+		p.removeLocked(e)
+	case e.state == Closing:
+		p.work.Go(func() { p.close(e) })
+	default:
+		p.idleLocked(e)
+	}
+	p.dispatchLocked()
+}
+
+func (p *Pool) idleLocked(e *entry) {
+	e.state, e.reapAt = Idle, p.env.Clock.Now().Add(p.cfg.IdleTimeout)
+	p.idle.push(e)
+	p.watchIdleLocked()
+}
+
+// holdLocked leases out an idle consumer.
+func (p *Pool) holdLocked(e *entry, spelling Key, o consumer.Option) *consumer.Lease {
+	p.idle.remove(e)
+	e.state = Held
+	if e.spelling != spelling {
+		delete(p.spelled, e.spelling)
+		e.spelling, p.spelled[spelling] = spelling, e
+	}
+	return e.consumer.Lease(o)
+}
+
+// released is called when a lease has ended by Release or by its timeout.
+func (p *Pool) released(e *entry, broken bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case e.state != Held: // Evict or Close came first.
+	case broken:
+		p.closeLocked(e, env.ClosedBroken)
+	default:
+		p.idleLocked(e)
+	}
+	p.dispatchLocked()
+}
+
+// closeLocked starts to close e, in whatever state. The key stays taken until that is done.
+func (p *Pool) closeLocked(e *entry, why env.Event) {
+	was := e.state
+	if was == Closing {
+		return
+	}
+	e.state, e.why = Closing, why
+	p.closing++
+	switch {
+	case was == Opening:
+		e.cancelOpen() // opened takes it from here.
+		return
+	case was == Idle:
+		p.idle.remove(e)
+	case why == env.ClosedShutdown:
+		e.consumer.EndLease("the pool was closed")
+	default:
+		e.consumer.EndLease("its key was evicted")
+	}
+	p.work.Go(func() { p.close(e) })
+}
+
+func (p *Pool) close(e *entry) {
+	e.consumer.Close(p.ctx, e.why != env.ClosedShutdown)
+	p.env.Add(e.why, 1)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.removeLocked(e)
+	p.dispatchLocked()
+}
+
+func (p *Pool) removeLocked(e *entry) {
+	if e.state == Closing {
+		p.closing--
+	}
+	delete(p.entries, e.key)
+	delete(p.spelled, e.spelling)
+	close(e.gone)
+}
+
+// An idleList holds the idle entries, longest idle first. All wait the same time, so that is
+// also the order of their deadlines. It is linked through the entries, so Release does not allocate.
+type idleList struct{ first, last *entry }
+
+func (l *idleList) push(e *entry) {
+	if e.prev = l.last; e.prev == nil {
+		l.first = e
+	} else {
+		e.prev.next = e
+	}
+	l.last = e
+}
+
+func (l *idleList) remove(e *entry) {
+	if e.prev == nil {
+		l.first = e.next
+	} else {
+		e.prev.next = e.next
+	}
+	if e.next == nil {
+		l.last = e.prev
+	} else {
+		e.next.prev = e.prev
+	}
+	e.prev, e.next = nil, nil
+}

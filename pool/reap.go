@@ -1,0 +1,105 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/env"
+)
+
+// Reap closes every consumer that is due, and waits for all closes under way. The pool's timer
+// does the same by itself; Reap is for tests on a fake clock, which need to know when it is done.
+//
+// A reaped consumer leaves its group. Marks that it could not commit go to the journal.
+func (p *Pool) Reap(ctx context.Context) error {
+	if p.cfg.LeaseTimeout > 0 {
+		for _, c := range p.consumers() {
+			c.ExpireLease()
+		}
+	}
+	p.mu.Lock()
+	if p.isClosed {
+		p.mu.Unlock()
+		return ErrClosed
+	}
+	p.reapLocked()
+	var closing []*entry
+	for _, e := range p.entries {
+		if e.state == Closing {
+			closing = append(closing, e)
+		}
+	}
+	p.mu.Unlock()
+	return awaitGone(ctx, closing...)
+}
+
+// Evict is for when a key's task has moved elsewhere. It ends any lease, tries the pending commit,
+// and leaves the group now, so that the partitions go to the other members. A key with no
+// consumer is no error.
+//
+// [lease.ErrCommitPending] means that the consumer has left with marks uncommitted. They are in the
+// journal, but a member in another process will read those records again.
+func (p *Pool) Evict(ctx context.Context, key Key) error {
+	k, err := canonical(key)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	e, closed := p.entries[k], p.isClosed
+	if e != nil && !closed {
+		p.closeLocked(e, env.ClosedEvicted)
+		p.dispatchLocked()
+	}
+	p.mu.Unlock()
+	switch {
+	case closed:
+		return ErrClosed
+	case e == nil:
+		return nil
+	}
+	if err := awaitGone(ctx, e); err != nil || e.consumer == nil {
+		return err
+	}
+	if marks := e.consumer.Uncommitted(); len(marks) > 0 {
+		return fmt.Errorf("pool: evicted, with a %w", consumer.PendingError(marks))
+	}
+	return nil
+}
+
+func awaitGone(ctx context.Context, entries ...*entry) error {
+	for _, e := range entries {
+		select {
+		case <-e.gone:
+		case <-ctx.Done():
+			return fmt.Errorf("pool: waiting for the consumer of %s to close: %w", describe(e.key), ctx.Err())
+		}
+	}
+	return nil
+}
+
+func (p *Pool) dueLocked(e *entry) bool { return !p.env.Clock.Now().Before(e.reapAt) }
+
+// reapLocked starts to close what is due.
+func (p *Pool) reapLocked() {
+	for e := p.idle.first; e != nil && p.dueLocked(e); e = p.idle.first {
+		p.closeLocked(e, env.ClosedReaped)
+	}
+}
+
+// watchIdleLocked makes sure that the timer is set for the first deadline or earlier. Acquire leaves
+// the timer alone, so it may find nothing due, and is then set again.
+func (p *Pool) watchIdleLocked() {
+	if !p.reapSet && p.idle.first != nil {
+		p.reapSet = true
+		p.reapAt.Set(p.idle.first.reapAt)
+	}
+}
+
+func (p *Pool) reapInBackground() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reapLocked()
+	p.reapSet = false
+	p.watchIdleLocked()
+}

@@ -1,0 +1,127 @@
+package pool
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/env"
+)
+
+// State is where a consumer is in its life.
+type State string
+
+// The states of a consumer.
+const (
+	Opening State = "opening"
+	Held    State = "held"
+	Idle    State = "idle"
+	Closing State = "closing"
+)
+
+// Stats is a snapshot of a Pool. Later releases may add fields.
+type Stats struct {
+	Consumers []ConsumerStats // by topic, group and cluster
+	Waiting   int             // calls of Acquire
+
+	// Counts since New.
+	Opened, Reused             int64 // leases, on a new consumer and on one that had been leased before
+	Reaped, Evicted, Displaced int64 // consumers closed when idle, by Evict, and to make room
+	LeaseTimeouts              int64
+	Rebalances                 int64 // assignments that the consumers were given, each one's first included
+	Commits, FailedCommits     int64 // requests
+	SkippedOffsets             int64 // under SkipGaps
+
+	// Files of the journal that New could not use.
+	JournalTruncated, JournalCorrupt, JournalNewer int
+}
+
+// ConsumerStats is a snapshot of one consumer.
+type ConsumerStats struct {
+	Key        Key // with the cluster in its standard spelling
+	State      State
+	HeldSince  time.Time // zero unless held
+	ReapAt     time.Time // zero unless idle
+	Polling    bool      // a Poll is waiting for records
+	CaughtUp   bool      // it has joined its group, and each of its partitions has been read to its end once
+	LastError  error     // the latest trouble, which may be over
+	Partitions []PartitionStats
+}
+
+// PartitionStats is a snapshot of a partition that a consumer owns.
+type PartitionStats struct {
+	Partition int32
+
+	// Committed is -1 if the group has no commit. End is the last end that the consumer has heard of, or -1.
+	Committed, Marked, Position, End int64
+
+	Lag          int64     // offsets from the mark to End
+	PendingSince time.Time // when the oldest uncommitted mark was made; zero if there is none
+	Stalled      bool      // it waits for a Seek
+}
+
+// Stats returns a snapshot. It does not wait for the network.
+func (p *Pool) Stats() Stats {
+	count, damage := p.env.Count, p.journal.Damage()
+	s := Stats{
+		Opened: count(env.AcquiredNew), Reused: count(env.AcquiredAgain),
+		Reaped: count(env.ClosedReaped), Evicted: count(env.ClosedEvicted), Displaced: count(env.ClosedDisplaced),
+		LeaseTimeouts: count(env.LeaseTimedOut),
+		Rebalances:    count(env.Rebalanced),
+		Commits:       count(env.CommitDone), FailedCommits: count(env.CommitFailed),
+		SkippedOffsets:   count(env.OffsetSkipped),
+		JournalTruncated: damage.Truncated, JournalCorrupt: damage.Corrupt, JournalNewer: damage.Newer,
+	}
+	p.mu.Lock()
+	s.Waiting = len(p.waiters)
+	entries := make([]entry, 0, len(p.entries))
+	for _, e := range p.entries {
+		entries = append(entries, *e)
+	}
+	p.mu.Unlock()
+
+	slices.SortFunc(entries, func(a, b entry) int { return compareKeys(a.key, b.key) })
+	for i := range entries {
+		s.Consumers = append(s.Consumers, entries[i].stats())
+	}
+	return s
+}
+
+func (e *entry) stats() ConsumerStats {
+	s := ConsumerStats{Key: Key(e.key), State: e.state}
+	if e.state == Idle {
+		s.ReapAt = e.reapAt
+	}
+	if e.consumer == nil {
+		return s
+	}
+	status := e.consumer.Status()
+	s.HeldSince, s.Polling, s.CaughtUp, s.LastError = status.HeldSince, status.Polling, status.CaughtUp, status.LastError
+	for _, p := range status.Partitions {
+		s.Partitions = append(s.Partitions, PartitionStats(p))
+	}
+	return s
+}
+
+// consumers returns those that are held or idle.
+func (p *Pool) consumers() (open []*consumer.Consumer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, e := range p.entries {
+		if e.state == Held || e.state == Idle {
+			open = append(open, e.consumer)
+		}
+	}
+	return open
+}
+
+// refreshEnds keeps the lag true for consumers that nobody polls. One that fails keeps its last ends.
+func (p *Pool) refreshEnds(ctx context.Context) {
+	var wg sync.WaitGroup
+	for _, c := range p.consumers() {
+		wg.Go(func() { _ = c.RefreshEnds(ctx) })
+	}
+	wg.Wait()
+}
