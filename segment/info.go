@@ -2,9 +2,10 @@ package segment
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
+
+	"github.com/klease-io/klease/internal/layout"
 )
 
 const (
@@ -90,7 +91,7 @@ func (i *Info) UnmarshalJSON(data []byte) error {
 	if len(data) > maxInfoBytes {
 		return fmt.Errorf("segment info of %d bytes is over the limit of %d", len(data), maxInfoBytes)
 	}
-	if err := checkVersion(data, infoVersion); err != nil {
+	if err := layout.CheckVersion(data, infoVersion); err != nil {
 		return fmt.Errorf("segment info: %w", err)
 	}
 	s := storedInfo{LeaderEpoch: -1}
@@ -125,22 +126,6 @@ func (s storedInfo) check() error {
 			return fmt.Errorf("the skipped range %d to %d is out of place", r.Start, r.End)
 		}
 		from = r.End
-	}
-	return nil
-}
-
-// checkVersion reads the version alone, since a newer klease may have changed any other field.
-func checkVersion(data []byte, newest int) error {
-	var head struct {
-		Version int `json:"version"`
-	}
-	switch err := json.Unmarshal(data, &head); {
-	case err != nil:
-		return err
-	case head.Version < 1:
-		return errors.New("no version")
-	case head.Version > newest:
-		return fmt.Errorf("version %d is newer than this klease reads (%d); upgrade klease", head.Version, newest)
 	}
 	return nil
 }

@@ -1,0 +1,20 @@
+// Package segment stores every record of a topic exactly once, in files that never change.
+//
+// A [Builder] takes assignments. For each it leases a consumer from a pool, reads, publishes
+// segments to a [Store] in a [Format], commits and releases. Exactly-once rests on the store; the
+// Kafka commit only mirrors it, so that the usual lag tools work. The package promises:
+//
+//   - A partition's segments form a chain, and the chain wins. Each starts where the last ended,
+//     and reading begins at the chain's end, whatever the group's commit says.
+//   - Publishing is create-if-absent, under a name that depends on the start alone. A former owner
+//     that wakes from a pause can neither repeat nor lose a record, however it cuts its segments.
+//   - Nothing is marked until it is durable.
+//   - Reading goes on while segments are encoded and published, within MaxMemory.
+//   - A store's failure loses nothing: the next assignment reads the rest again.
+//   - A topic's folder belongs to one cluster, one topic ID and one format.
+//   - Records are kept exactly. Null differs from empty, and headers keep their order and repeats.
+//
+// Resetting the group's offsets does not move a chain; to replay, write to a new folder. Delete
+// segments oldest first, keep each partition's newest, and spare those younger than the longest
+// pause that a writer may take.
+package segment
