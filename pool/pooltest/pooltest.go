@@ -1,0 +1,250 @@
+// Package pooltest is for testing code that leases consumers. [New] gives a pool on an in-process
+// Kafka broker and a fake clock, cleaned up with the test.
+//
+// It promises:
+//
+//   - No call needs a sleep after it: each returns when its effect has happened.
+//   - [Rig.Advance] returns only when all that fell due is done: reaps, background commits,
+//     lease timeouts, and segments that came of age.
+//   - What it reports of commits, members and rebalances is the broker's word, not the pool's.
+//   - A lease that is still held when the test ends fails the test.
+//
+// A method that cannot do its job calls t.Fatal, so call them from the test's goroutine.
+package pooltest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/lease"
+	"github.com/klease-io/klease/pool"
+)
+
+// patience is how long a method waits, in real time, before it fails the test.
+const patience = time.Minute
+
+// Config sets up a Rig. The zero value works.
+type Config struct {
+	// Partitions is how many the topic has. The default is 1.
+	Partitions int
+
+	// Pool sets up the pool. Its Clock is replaced, as is any balancer in its consumers' options.
+	// Its Logger defaults to warnings in the test's log.
+	Pool pool.Config
+}
+
+// A Rig is a pool with a broker of its own, and one topic that is ready to read.
+type Rig struct {
+	Pool  *pool.Pool
+	Key   pool.Key // the topic, a group and the broker's address
+	Clock *clockwork.FakeClock
+
+	t        testing.TB
+	broker   *kfake.Cluster
+	producer *kgo.Client
+	refusal  *kfake.FaultHandle
+	rivals   map[int32]*kgo.Client // by the partition that each has taken
+}
+
+// New starts a Rig, and stops it when the test ends.
+func New(t testing.TB, cfg Config) *Rig {
+	t.Helper()
+	if cfg.Partitions < 0 {
+		t.Fatalf("pooltest: Partitions %d is negative", cfg.Partitions)
+	}
+	r := &Rig{t: t, Clock: clockwork.NewFakeClock(), rivals: map[int32]*kgo.Client{}}
+	r.Key = pool.Key{Topic: "events", Group: "tasks"}
+
+	var err error
+	r.broker, err = kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(int32(cmp.Or(cfg.Partitions, 1)), r.Key.Topic))
+	r.must("starting the broker", err)
+	t.Cleanup(r.broker.Close)
+	r.Key.Cluster = strings.Join(r.broker.ListenAddrs(), ",")
+
+	r.producer, err = kgo.NewClient(kgo.SeedBrokers(r.Key.Cluster), kgo.ProducerLinger(0),
+		kgo.DefaultProduceTopic(r.Key.Topic), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	r.must("starting the producer", err)
+	t.Cleanup(r.producer.Close)
+
+	r.Pool, err = pool.New(r.poolConfig(cfg.Pool))
+	r.must("starting the pool", err)
+	t.Cleanup(r.close)
+	return r
+}
+
+func (r *Rig) poolConfig(cfg pool.Config) pool.Config {
+	cfg.Clock = r.Clock
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	}
+	theirs := cfg.Consumer
+	cfg.Consumer = func(ctx context.Context, key pool.Key) (c pool.ConsumerConfig, err error) {
+		if theirs != nil {
+			c, err = theirs(ctx, key)
+		}
+		c.Options = slices.Concat(c.Options, memberOptions(noPartition))
+		return c, err
+	}
+	return cfg
+}
+
+func (r *Rig) close() {
+	for _, c := range r.Pool.Stats().Consumers {
+		if c.State == pool.Held {
+			r.t.Errorf("pooltest: the lease on topic %q, group %q was never released", c.Key.Topic, c.Key.Group)
+		}
+	}
+	// A test may well end on a commit that it made fail.
+	if err := r.Pool.Close(context.Background()); err != nil && !errors.Is(err, lease.ErrCommitPending) {
+		r.t.Errorf("pooltest: closing the pool: %v", err)
+	}
+	for _, rival := range r.rivals {
+		rival.Close()
+	}
+}
+
+func (r *Rig) must(doing string, err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatalf("pooltest: %s: %v", doing, err)
+	}
+}
+
+// within fails the test unless work succeeds within patience.
+func (r *Rig) within(doing string, work func(context.Context) error) {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	r.must(doing, work(ctx))
+}
+
+// await returns when done reports true. Neither the broker nor the pool announces its changes.
+func (r *Rig) await(doing string, done func() bool) {
+	r.t.Helper()
+	r.within(doing, func(ctx context.Context) error {
+		for !done() && ctx.Err() == nil {
+			time.Sleep(time.Millisecond)
+		}
+		return ctx.Err()
+	})
+}
+
+// Acquire leases the consumer of Key, and waits until it has its partitions.
+func (r *Rig) Acquire(opts ...pool.Option) (l *lease.Lease) {
+	r.t.Helper()
+	r.within("acquiring a lease", func(ctx context.Context) (err error) {
+		if l, err = r.Pool.Acquire(ctx, r.Key, opts...); err != nil {
+			return err
+		}
+		if _, err = l.Claims(ctx); err != nil {
+			l.Release()
+		}
+		return err
+	})
+	return l
+}
+
+// Produce appends a record for each value to a partition of Key's topic.
+func (r *Rig) Produce(partition int32, values ...string) {
+	r.t.Helper()
+	records := make([]*kgo.Record, len(values))
+	for i, v := range values {
+		records[i] = &kgo.Record{Partition: partition, Value: []byte(v)}
+	}
+	r.ProduceRecords(records...)
+}
+
+// ProduceRecords appends records, each to its Partition. With no Topic a record goes to Key's,
+// and with no Timestamp it gets the Clock's time.
+func (r *Rig) ProduceRecords(records ...*kgo.Record) {
+	r.t.Helper()
+	for _, record := range records {
+		if record.Timestamp.IsZero() {
+			record.Timestamp = r.Clock.Now()
+		}
+	}
+	r.within("producing", func(ctx context.Context) error { return r.producer.ProduceSync(ctx, records...).FirstErr() })
+}
+
+// AwaitRead is for a task that runs on another goroutine. It returns when the task has polled
+// all that was produced to its partitions, and is waiting in Poll for more.
+func (r *Rig) AwaitRead() {
+	r.t.Helper()
+	r.await("waiting for the task to read all records", func() bool {
+		c, ok := r.consumer()
+		logs := r.broker.PartitionInfos(r.Key.Topic)
+		behind := func(p pool.PartitionStats) bool { return p.Position < logs[p.Partition].LastStableOffset }
+		return ok && c.Polling && len(c.Partitions) == len(logs)-len(r.rivals) && !slices.ContainsFunc(c.Partitions, behind)
+	})
+}
+
+// consumer returns the pool's view of Key's consumer, if it has one that is held or idle.
+func (r *Rig) consumer() (pool.ConsumerStats, bool) {
+	for _, c := range r.Pool.Stats().Consumers {
+		if c.Key == r.Key && (c.State == pool.Held || c.State == pool.Idle) {
+			return c, true
+		}
+	}
+	return pool.ConsumerStats{}, false
+}
+
+// Advance moves the Clock, in one jump, and returns when all that fell due has happened.
+func (r *Rig) Advance(d time.Duration) {
+	r.t.Helper()
+	r.Clock.Advance(d)
+	r.within("waiting for what fell due", func(ctx context.Context) error {
+		if err := env.Of(r.Pool).Flush(ctx); err != nil {
+			return err
+		}
+		if err := r.Pool.Reap(ctx); !errors.Is(err, pool.ErrClosed) {
+			return err
+		}
+		return nil
+	})
+}
+
+// FailCommits has the broker refuse every commit, at once, until RestoreCommits.
+func (r *Rig) FailCommits() {
+	if r.refusal == nil {
+		r.refusal = r.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownServerError, Count: -1})
+	}
+}
+
+// RestoreCommits has the broker accept commits again.
+func (r *Rig) RestoreCommits() {
+	if r.refusal != nil {
+		r.refusal.Remove()
+		r.refusal = nil
+	}
+}
+
+func (r *Rig) group() kfake.GroupInfo {
+	return *cmp.Or(r.broker.GroupInfo(r.Key.Group), &kfake.GroupInfo{})
+}
+
+// Committed returns the group's commit for a partition of Key's topic, or -1 if it has none.
+func (r *Rig) Committed(partition int32) int64 {
+	if commit, ok := r.group().Commits[r.Key.Topic][partition]; ok {
+		return commit.Offset
+	}
+	return -1
+}
+
+// Members returns how many members Key's group has, counting one for each partition taken away.
+func (r *Rig) Members() int { return len(r.group().Members) }
+
+// Rebalances returns how often Key's group has rebalanced. The first join counts, and so does the last leave.
+func (r *Rig) Rebalances() int { return int(r.group().Epoch) }
