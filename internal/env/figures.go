@@ -65,8 +65,19 @@ const (
 // An Observer receives measures, from many goroutines.
 type Observer func(Measure, float64)
 
-// SetObserver sends all later measures to o.
-func (e *Env) SetObserver(o Observer) { e.observer.Store(&o) }
+// AddObserver sends all later measures to o, as well as to any earlier Observer.
+func (e *Env) AddObserver(o Observer) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	all := o
+	if earlier := e.observer.Load(); earlier != nil {
+		all = func(m Measure, value float64) {
+			(*earlier)(m, value)
+			o(m, value)
+		}
+	}
+	e.observer.Store(&all)
+}
 
 // Observed reports whether it is worth taking a measure.
 func (e *Env) Observed() bool { return e.observer.Load() != nil }
