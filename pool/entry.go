@@ -42,12 +42,15 @@ func (p *Pool) openLocked(w *waiter) {
 	p.work.Go(func() {
 		defer cancelTimeout()
 		defer cancel()
-		c, err := p.open(ctx, e, w.spelling)
+		c, err := p.open(ctx, e, w.spelling, w.option)
 		p.opened(e, c, err)
 	})
 }
 
-func (p *Pool) open(ctx context.Context, e *entry, spelling Key) (*consumer.Consumer, error) {
+func (p *Pool) open(ctx context.Context, e *entry, spelling Key, o consumer.Option) (*consumer.Consumer, error) {
+	if o.ConfigOf != nil {
+		spelling = Key(*o.ConfigOf)
+	}
 	var cfg ConsumerConfig
 	if p.cfg.Consumer != nil {
 		var err error
@@ -55,7 +58,7 @@ func (p *Pool) open(ctx context.Context, e *entry, spelling Key) (*consumer.Cons
 			return nil, err
 		}
 	}
-	return consumer.Open(ctx, consumer.Config{
+	full := consumer.Config{
 		Key:          e.key,
 		Options:      cfg.Options,
 		Start:        consumer.Start(cfg.Start),
@@ -64,7 +67,11 @@ func (p *Pool) open(ctx context.Context, e *entry, spelling Key) (*consumer.Cons
 		Env:          p.env,
 		Journal:      p.journal,
 		Released:     func(broken bool) { p.released(e, broken) },
-	})
+	}
+	if o.Adjust != nil {
+		o.Adjust(&full)
+	}
+	return consumer.Open(ctx, full)
 }
 
 func (p *Pool) opened(e *entry, c *consumer.Consumer, err error) {

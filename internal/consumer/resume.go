@@ -78,15 +78,27 @@ func (r round) checkAnswers(ctx context.Context, answers map[int32]Answer) error
 }
 
 // An Option is a pool.Option, which the packages built on the pool can make too.
-type Option struct{ resume Resumer }
+type Option struct {
+	resume Resumer
+
+	// These count only if the Acquire opens the consumer.
+	ConfigOf *Key          // the key that the user's Consumer function is asked about, if not its own
+	Adjust   func(*Config) // overrules the answer
+}
 
 // WithResumer has r asked where each claim begins.
-func WithResumer(r Resumer) Option { return Option{r} }
+func WithResumer(r Resumer) Option { return Option{resume: r} }
 
 // Merge returns o with what other sets.
 func (o Option) Merge(other Option) Option {
 	if other.resume != nil {
 		o.resume = other.resume
+	}
+	if other.ConfigOf != nil {
+		o.ConfigOf = other.ConfigOf
+	}
+	if other.Adjust != nil {
+		o.Adjust = other.Adjust
 	}
 	return o
 }
