@@ -1,0 +1,183 @@
+package retry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/lease"
+	"github.com/klease-io/klease/pool"
+)
+
+// replayGroupPrefix, with the dead-letter topic, names the group whose commits say what was replayed.
+const replayGroupPrefix = "klease-replay/"
+
+// ReplayConfig says which dead letters to hand back.
+type ReplayConfig struct {
+	Topic   string // the dead-letter topic
+	Cluster string // a bootstrap list, as in a [pool.Key]
+
+	// DryRun reads and counts, but writes and commits nothing.
+	DryRun bool
+
+	// Limit stops the replay after this many dead letters, and leaves the rest for the next one.
+	// The default is no limit.
+	Limit int64
+}
+
+// ReplayResult says what Replay did, or in a dry run what it would do. It also holds with an error.
+type ReplayResult struct {
+	Replayed int64
+	Groups   map[string]int64 // Replayed, by the group that gets them
+
+	// Skipped counts records that do not say which group failed them, such as another program's.
+	// They are logged and stay in the topic, and the next replay starts after them.
+	Skipped int64
+
+	// More means that the Limit stopped the replay before the end.
+	More bool
+}
+
+// Replay hands each dead letter back to the group that failed it, through <topic>-<group>-replay.
+// There that group's [Run] gives it all its attempts afresh, now or when it next starts.
+//
+// Replay begins where the last one stopped, and stops at the topic's end as of its own start, so a
+// record that fails again waits for the next. It keeps its place as the group klease-replay/<Topic>,
+// which it leaves before it returns. One replay of a topic can run at a time.
+func Replay(ctx context.Context, p *pool.Pool, cfg ReplayConfig) (ReplayResult, error) {
+	switch {
+	case p == nil:
+		return ReplayResult{}, errors.New("retry: Replay needs a pool")
+	case cfg.Limit < 0:
+		return ReplayResult{}, fmt.Errorf("retry: Limit %d is negative", cfg.Limit)
+	}
+	key := pool.Key{Topic: cfg.Topic, Group: replayGroupPrefix + cfg.Topic, Cluster: cfg.Cluster}
+	l, err := p.Acquire(ctx, key, pool.Option(consumer.Option{Adjust: func(c *consumer.Config) {
+		// What retention has taken is logged, and must not bar the way to what is left.
+		c.Start, c.SkipGaps = consumer.Start{}, true
+	}}))
+	if err != nil {
+		return ReplayResult{}, err
+	}
+	defer l.Release()
+
+	r := replay{cfg: cfg, lease: l, inner: (*consumer.Lease)(l), result: ReplayResult{Groups: map[string]int64{}}}
+	err = r.inner.During(ctx, r.run)
+	if r.inner.Context().Err() != nil {
+		return r.result, err // The key may be another caller's by now.
+	}
+	// Evicting commits. An idle member would keep the partitions from a replay in another process.
+	if left := p.Evict(context.WithoutCancel(ctx), key); left != nil {
+		err = errors.Join(err, fmt.Errorf("retry: the next replay may repeat some of this one: %w", left))
+	}
+	return r.result, err
+}
+
+// A replay is one call of Replay.
+type replay struct {
+	cfg    ReplayConfig
+	lease  *lease.Lease
+	inner  *consumer.Lease
+	writer *writer
+	ends   map[int32]int64 // of the partitions that are not finished
+	result ReplayResult
+}
+
+func (r *replay) run(ctx context.Context) (err error) {
+	if r.writer, err = newWriter(r.inner); err != nil {
+		return err
+	}
+	defer r.writer.close()
+	bounds, err := r.inner.Bounds(ctx)
+	if err != nil {
+		return fmt.Errorf("retry: finding the end of topic %q: %w", r.cfg.Topic, err)
+	}
+	claims, err := r.lease.Claims(ctx)
+	if err != nil {
+		return err
+	}
+	contested := fmt.Errorf("retry: another replay of topic %q is running, or this one lost its session; try again later", r.cfg.Topic)
+	if len(claims) < len(bounds) {
+		return contested
+	}
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	r.ends = map[int32]int64{}
+	for _, c := range claims {
+		if b := bounds[c.Partition()]; max(b.Start, c.Start()) < b.End {
+			r.ends[c.Partition()] = b.End
+		}
+		defer context.AfterFunc(c.Context(), func() { cancel(contested) })()
+	}
+	for err == nil && len(r.ends) > 0 && !r.result.More {
+		var b lease.Batch
+		if b, err = poll(ctx, r.lease, r.inner.Log()); err == nil {
+			err = r.batch(ctx, b)
+		}
+	}
+	if errors.Is(err, lease.ErrClaimEnded) || err != nil && errors.Is(context.Cause(ctx), contested) {
+		return contested
+	}
+	return err
+}
+
+func (r *replay) batch(ctx context.Context, b lease.Batch) error {
+	end, unfinished := r.ends[b.Claim.Partition()]
+	if !unfinished || b.Next >= end {
+		delete(r.ends, b.Claim.Partition())
+		(*consumer.Claim)(b.Claim).Hold(true)
+	}
+	for _, record := range b.Records {
+		if record.Offset >= end {
+			break
+		}
+		if r.cfg.Limit > 0 && r.result.Replayed == r.cfg.Limit {
+			r.result.More = true
+			return nil
+		}
+		if err := r.handBack(ctx, record); err != nil {
+			return err
+		}
+		if err := r.mark(b, record.Offset+1); err != nil {
+			return err
+		}
+	}
+	return r.mark(b, min(b.Next, end))
+}
+
+func (r *replay) mark(b lease.Batch, next int64) error {
+	if r.cfg.DryRun || next <= b.Start {
+		return nil
+	}
+	return b.Claim.Mark(b.Start, next)
+}
+
+func (r *replay) handBack(ctx context.Context, record *kgo.Record) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	l := readLetter(record)
+	if l.owner == (owner{}) {
+		r.result.Skipped++
+		r.inner.Log().Warn("skipped a record that does not say which group failed it", "partition", record.Partition, "offset", record.Offset)
+		return nil
+	}
+	topic := l.owner.replayTopic()
+	if _, err := r.writer.width(ctx, topic); err != nil { // A dry run finds this out too.
+		return fmt.Errorf("retry: looking up topic %q, which group %q creates when it runs: %w", topic, l.owner.group, err)
+	}
+	if !r.cfg.DryRun {
+		l.attempt, l.due = 1, time.Time{}
+		if err := r.writer.write(ctx, topic, l); err != nil {
+			return err
+		}
+	}
+	r.result.Replayed++
+	r.result.Groups[l.owner.group]++
+	return nil
+}
