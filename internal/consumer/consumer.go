@@ -13,9 +13,6 @@ import (
 	"github.com/klease-io/klease/internal/journal"
 )
 
-// A Key names a consumer. Its Cluster is in the one spelling that package brokers gives.
-type Key = journal.Key
-
 // Start says where a partition with no commit begins. The zero value is the start of the log.
 type Start struct {
 	set       bool

@@ -34,7 +34,7 @@ func Open(ctx context.Context, cfg Config) (*Consumer, error) {
 		c.cancel()
 		return nil, fmt.Errorf("client options: %w", err)
 	}
-	c.readCommitted = c.isolation() == 1
+	c.readCommitted = isolation(c.client) == readCommitted
 	if err := c.inspect(ctx); err != nil {
 		c.cancel()
 		c.client.Close()

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/backoff"
@@ -29,12 +28,14 @@ type topicInfo struct {
 	leaders   map[int32]int32 // by partition
 }
 
-// idString spells the topic ID as Kafka's tools do.
-func (t topicInfo) idString() string {
-	if t.id == [16]byte{} {
+func (t topicInfo) idString() string { return TopicIDString(t.id) }
+
+// TopicIDString spells a topic ID as Kafka's tools do.
+func TopicIDString(id [16]byte) string {
+	if id == [16]byte{} {
 		return ""
 	}
-	return base64.RawURLEncoding.EncodeToString(t.id[:])
+	return base64.RawURLEncoding.EncodeToString(id[:])
 }
 
 func (t topicInfo) partitions() []int32 {
@@ -72,11 +73,6 @@ func (c *Consumer) describeTopic(ctx context.Context) (topicInfo, error) {
 		t.leaders[p.Partition] = p.Leader
 	}
 	return t, nil
-}
-
-func (c *Consumer) isolation() int8 {
-	level, _ := c.client.OptValue(kgo.FetchIsolationLevel).(int8)
-	return level
 }
 
 // answers collects what a broker says of each partition. What it says of some stands even if
@@ -118,7 +114,7 @@ func (c *Consumer) listOffsets(ctx context.Context, ids []int32, timestamp int64
 		topic.Partitions = append(topic.Partitions, p)
 	}
 	req := kmsg.NewPtrListOffsetsRequest()
-	req.IsolationLevel = c.isolation()
+	req.IsolationLevel = isolation(c.client)
 	req.Topics = append(req.Topics, topic)
 	resp, err := req.RequestWith(ctx, c.client)
 	a := answers{map[int32]int64{}, err}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/env"
 )
@@ -161,58 +160,36 @@ func (c *Consumer) probe(topic topicInfo, silent map[int32]int64) error {
 	}
 	defer client.Close()
 	defer cancel()
-	for leader, req := range c.probeRequests(topic, silent) {
-		resp, fetchErr := req.RequestWith(ctx, client.Broker(int(leader)))
-		if fetchErr != nil {
-			err = fetchErr
-			continue
+	byLeader := map[int32]map[int32]int64{}
+	for id, offset := range silent {
+		leader := topic.leaders[id]
+		if byLeader[leader] == nil {
+			byLeader[leader] = map[int32]int64{}
 		}
-		for _, t := range resp.Topics {
-			for i := range t.Partitions {
-				c.applyProbe(&t.Partitions[i], silent[t.Partitions[i].Partition])
-			}
+		byLeader[leader][id] = offset
+	}
+	for leader, from := range byLeader {
+		found, fetchErr := FetchOnce(ctx, client, leader, c.cfg.Key.Topic, topic.id, from)
+		err = errors.Join(err, fetchErr)
+		for id, fetched := range found {
+			c.applyProbe(fetched, from[id])
 		}
 	}
 	return err
 }
 
-func (c *Consumer) probeRequests(topic topicInfo, silent map[int32]int64) map[int32]*kmsg.FetchRequest {
-	const maxBytes = 1 << 20
-	byLeader := map[int32]*kmsg.FetchRequest{}
-	for id, offset := range silent {
-		req := byLeader[topic.leaders[id]]
-		if req == nil {
-			req = kmsg.NewPtrFetchRequest()
-			req.ReplicaID, req.MaxBytes, req.IsolationLevel = -1, maxBytes, c.isolation()
-			req.Topics = []kmsg.FetchRequestTopic{{Topic: c.cfg.Key.Topic, TopicID: topic.id}}
-			byLeader[topic.leaders[id]] = req
-		}
-		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.FetchOffset, p.PartitionMaxBytes = id, offset, maxBytes
-		req.Topics[0].Partitions = append(req.Topics[0].Partitions, p)
-	}
-	return byLeader
-}
-
 // applyProbe moves a partition only past batches that the broker showed. An empty answer proves nothing.
-func (c *Consumer) applyProbe(answer *kmsg.FetchResponseTopicPartition, from int64) {
-	opts := kgo.ProcessFetchPartitionOpts{Offset: from, Topic: c.cfg.Key.Topic, Partition: answer.Partition}
-	if c.readCommitted {
-		opts.IsolationLevel = kgo.ReadCommitted()
-	}
-	decompressor, _ := c.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
-	fetched, next := kgo.ProcessFetchPartition(opts, answer, decompressor, nil)
-
+func (c *Consumer) applyProbe(fetched Fetched, from int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p := c.partitionLocked(answer.Partition)
+	p := c.partitionLocked(fetched.Partition)
 	switch {
 	case p == nil || p.stage != reading || p.fetched.Offset != from || fetched.Err != nil:
 	case len(fetched.Records) > 0:
 		p.watch.probedAt = from
-	case next > from:
-		p.fetched = Position{next, noEpoch}
-		p.watch.silentAt = next // The tail may be longer than one probe.
+	case fetched.Next > from:
+		p.fetched = Position{fetched.Next, noEpoch}
+		p.watch.silentAt = fetched.Next // The tail may be longer than one probe.
 		c.wakeLocked()
 	}
 }

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/klease-io/klease/internal/settings"
+	"github.com/klease-io/klease/lease"
+	"github.com/klease-io/klease/pool"
+	"github.com/klease-io/klease/segment"
+	"github.com/klease-io/klease/segment/jsonl"
+	"github.com/klease-io/klease/segment/parquet"
+	"github.com/klease-io/klease/segment/s3"
+)
+
+// headroom is the memory that the garbage collector may use beyond --memory, for fetches and encoders.
+const headroom = 192 << 20
+
+// ingestFlags are those that run and worker share.
+type ingestFlags struct {
+	kafka    kafkaFlags
+	out      string
+	format   choice
+	segments segment.Config
+	start    start
+	skipGaps bool
+	listen   string
+	pool     pool.Config
+}
+
+func (f *ingestFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	f.kafka.register(cmd)
+	f.segments.MaxBytes, f.segments.MaxMemory = 128<<20, 256<<20
+	flags.StringVar(&f.out, "out", "", "where segments go, `DIR|s3://BUCKET/PREFIX`")
+	f.format.register(cmd, flags, "format", "the segments' format", "parquet", "jsonl")
+	flags.Int64Var(&f.segments.MaxRows, "segment-rows", 5_000_000, "cut a segment at `N` rows")
+	flags.Var((*size)(&f.segments.MaxBytes), "segment-bytes", "cut a segment at this size of keys, values and headers")
+	flags.DurationVar(&f.segments.MaxAge, "segment-age", 10*time.Minute, "cut a segment this long after its first record")
+	flags.Var((*size)(&f.segments.MaxMemory), "memory", "for all open segments; past it they spill to disk")
+	flags.StringVar(&f.segments.SpillDir, "spill-dir", "", "the `DIR` to spill to (default: the temporary folder)")
+	flags.Var(&f.start, "start", "where a partition with no segment and no commit begins (default: earliest)")
+	flags.BoolVar(&f.skipGaps, "skip-gaps", false, "go on when retention has deleted unread records")
+	flags.StringVar(&f.listen, "listen", "", "serve /metrics, /healthz, /readyz and /status at `ADDR`, such as :9464")
+}
+
+// check returns the client settings, if the flags make sense.
+func (f *ingestFlags) check(a *app) (*settings.Settings, error) {
+	switch {
+	case f.out == "":
+		return nil, wrongf("no output: give --out")
+	case f.segments.MaxRows <= 0:
+		return nil, wrongf("--segment-rows %d must be above zero", f.segments.MaxRows)
+	case f.segments.MaxAge <= 0:
+		return nil, wrongf("--segment-age %v must be above zero", f.segments.MaxAge)
+	}
+	s, err := f.kafka.load(a.log)
+	if err == nil && f.start.text == "" && s.OffsetReset != "" {
+		err = f.start.Set(s.OffsetReset)
+	}
+	return s, err
+}
+
+func openStore(ctx context.Context, location string, openDir func(string) (segment.Store, error)) (segment.Store, error) {
+	switch scheme, _, isURL := strings.Cut(location, "://"); {
+	case !isURL:
+		return openDir(location)
+	case scheme == "s3":
+		return s3.Open(ctx, location)
+	default:
+		return nil, wrongf("%s:// is not supported: give a folder, or s3://BUCKET/PREFIX", scheme)
+	}
+}
+
+func formats() map[string]segment.Format {
+	return map[string]segment.Format{"parquet": parquet.Format{}, "jsonl": jsonl.Format{}}
+}
+
+// An ingest is a pool and a builder, set up from the flags.
+type ingest struct {
+	pool    *pool.Pool
+	builder *segment.Builder
+}
+
+// with runs work on an ingest, and then has its consumers leave their groups.
+// ready tells the status server whether the pool has caught up.
+func (f *ingestFlags) with(a *app, s *settings.Settings, severalTopics bool, ready func(pool.Stats) bool, work func(ingest) error) (err error) {
+	cfg := f.segments
+	cfg.Format = formats()[f.format.value]
+	if cfg.Store, err = openStore(a.stopping, f.out, segment.OpenDir); err != nil {
+		return err
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(cfg.MaxMemory + headroom)
+	}
+
+	f.pool.Logger = a.log
+	f.pool.Consumer = consumerConfig(s, pool.ConsumerConfig{Start: f.start.at, SkipGaps: f.skipGaps}, severalTopics)
+	var in ingest
+	if in.pool, err = pool.New(f.pool); err != nil {
+		return err
+	}
+	defer func() {
+		closeErr := in.pool.Close(context.Background())
+		if errors.Is(closeErr, lease.ErrCommitPending) {
+			a.log.Warn("the group's offsets are behind the segments; nothing is lost, and the next run mends them", "error", closeErr)
+			return
+		}
+		err = errors.Join(err, closeErr)
+	}()
+	if in.builder, err = segment.NewBuilder(in.pool, cfg); err != nil {
+		return err
+	}
+	if f.listen != "" {
+		stop, err := a.listen(f.listen, in.pool, ready)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	defer context.AfterFunc(a.stopping, func() { a.log.Info("publishing what is open; a second signal stops at once") })()
+	return work(in)
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/settings"
+	"github.com/klease-io/klease/pool"
+)
+
+// kafkaFlags say how to reach a cluster. They mean what they mean in kcat.
+type kafkaFlags struct{ settings.Sources }
+
+func (f *kafkaFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVarP(&f.Brokers, "brokers", "b", "", "the bootstrap list, `HOST:PORT,...`")
+	flags.StringVarP(&f.File, "config", "F", "", "a `FILE` of client settings, as kcat or the Java tools read it")
+	flags.StringArrayVarP(&f.Pairs, "set", "X", nil, "a client setting, `KEY=VALUE`; give secrets in the environment, as KLEASE_SASL_PASSWORD")
+}
+
+// load reads the settings, which must name the brokers.
+func (f *kafkaFlags) load(log *slog.Logger) (*settings.Settings, error) {
+	f.Environ = os.Environ()
+	s, err := settings.Load(f.Sources)
+	if err != nil {
+		return nil, wrongCall{err}
+	}
+	for _, warning := range s.Warnings {
+		log.Warn(warning)
+	}
+	if s.Brokers == "" {
+		return nil, wrongf("no brokers: give -b, or bootstrap.servers in the settings")
+	}
+	return s, nil
+}
+
+func checkKey(key pool.Key) error {
+	if _, err := consumer.Canonical(consumer.Key(key)); err != nil {
+		return wrongCall{err}
+	}
+	return nil
+}
+
+// consumerConfig returns what a pool calls for each new consumer, so that renewed certificates are read.
+// Members of one group must differ in their instance IDs, so with several topics each gets its topic's name added.
+func consumerConfig(s *settings.Settings, base pool.ConsumerConfig, severalTopics bool) func(context.Context, pool.Key) (pool.ConsumerConfig, error) {
+	return func(_ context.Context, key pool.Key) (pool.ConsumerConfig, error) {
+		theirs, err := s.Options()
+		cfg := base
+		// Fetches are outside --memory and grow when decompressed, so franz-go's 50 MiB for each broker is too much.
+		cfg.Options = append([]kgo.Opt{kgo.FetchMaxBytes(4 << 20)}, theirs...)
+		if id := s.InstanceID; id != "" {
+			if severalTopics {
+				id += "-" + key.Topic
+			}
+			cfg.Options = append(cfg.Options, kgo.InstanceID(id))
+		}
+		return cfg, err
+	}
+}

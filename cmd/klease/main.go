@@ -1,0 +1,106 @@
+// Command klease stores Kafka topics exactly once, as Parquet or JSON Lines, in a folder or on S3.
+// Start with "klease demo".
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitDone = iota
+	exitFailed
+	exitWrongCall
+)
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+// app is what the subcommands share.
+type app struct {
+	console  *console
+	log      *slog.Logger
+	stopping context.Context // done at the first signal
+}
+
+// A wrongCall is an error in how the command was called, not in doing what it asked for.
+type wrongCall struct{ error }
+
+func wrongf(format string, args ...any) error { return wrongCall{fmt.Errorf(format, args...)} }
+
+// A failure is an error from a subcommand's work. Any other error is cobra's, about the call.
+type failure struct{ error }
+
+func run(args []string) int {
+	stopping, stop := context.WithCancel(context.Background())
+	defer stop()
+	a := &app{console: newConsole(os.Stderr), stopping: stopping}
+	go a.watchSignals(stop)
+
+	root := a.rootCommand()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteC()
+	a.console.show("")
+	if err == nil {
+		return exitDone
+	}
+	if _, failed := errors.AsType[failure](err); failed {
+		a.console.fatal(a.log, err)
+		return exitFailed
+	}
+	fmt.Fprintf(os.Stderr, "klease: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
+	return exitWrongCall
+}
+
+// watchSignals asks for an orderly end at the first signal, and exits at the second.
+// That is as safe as a crash: the next run goes on from the last segment.
+func (a *app) watchSignals(stop func()) {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	<-signals
+	stop()
+	<-signals
+	a.console.show("")
+	os.Exit(exitFailed)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	var logging logFlags
+	root := &cobra.Command{
+		Use:   "klease",
+		Short: "Store Kafka topics exactly once, with consumers that outlive their tasks",
+		Long: `klease stores Kafka topics exactly once, as Parquet or JSON Lines, in a folder or on S3.
+
+Results go to standard output, logs and progress to standard error. SIGTERM or SIGINT seals,
+publishes, commits and leaves the group; a second one stops at once.
+The exit status is 0 when done, 1 after a failure and 2 after a wrong call.`,
+		Example: `  klease demo
+  klease run -b localhost:9092 -t events -G archive --out ./segments
+  klease verify ./segments`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRun: func(*cobra.Command, []string) {
+			a.log = logging.logger(a.console)
+		},
+	}
+	logging.register(root)
+	for _, cmd := range []*cobra.Command{a.demoCommand(), a.runCommand(), a.workerCommand(), a.verifyCommand(), a.replayCommand(), versionCommand()} {
+		work := cmd.RunE
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			err := work(cmd, args)
+			if _, wrong := errors.AsType[wrongCall](err); err == nil || wrong {
+				return err
+			}
+			return failure{err}
+		}
+		root.AddCommand(cmd)
+	}
+	return root
+}

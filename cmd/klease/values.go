@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/klease-io/klease/lease"
+)
+
+// A choice is a flag with a few legal values, of which the first is the default.
+type choice struct {
+	value string
+	legal []string
+}
+
+func (c *choice) register(cmd *cobra.Command, flags *pflag.FlagSet, name, usage string, legal ...string) {
+	c.value, c.legal = legal[0], legal
+	flags.Var(c, name, usage)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(legal, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return strings.Join(c.legal, "|") }
+
+func (c *choice) Set(s string) error {
+	if s = strings.ToLower(s); !slices.Contains(c.legal, s) {
+		return fmt.Errorf("use one of %s", strings.Join(c.legal, ", "))
+	}
+	c.value = s
+	return nil
+}
+
+// A size is a flag of bytes, such as 128MiB.
+type size int64
+
+func (s *size) String() string { return strings.ReplaceAll(humanize.IBytes(uint64(*s)), " ", "") }
+func (*size) Type() string     { return "SIZE" }
+
+func (s *size) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n == 0 || n > math.MaxInt64/2 || strings.Contains(text, ",") {
+		return errors.New("use a size above zero, such as 128MiB, 1.5GB or 4096")
+	}
+	*s = size(n)
+	return nil
+}
+
+// A start is the flag that says where a partition with no commit begins.
+type start struct {
+	text string
+	at   lease.Start
+}
+
+func (s *start) String() string { return s.text }
+func (*start) Type() string     { return "earliest|latest|TIME" }
+
+func (s *start) Set(text string) error {
+	s.text = text
+	switch strings.ToLower(text) {
+	case "earliest":
+		s.at = lease.Earliest()
+		return nil
+	case "latest":
+		s.at = lease.Latest()
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil {
+			s.at = lease.At(t)
+			return nil
+		}
+	}
+	return errors.New("use earliest, latest, a time with its zone such as 2026-01-31T08:00:00Z, or a day in UTC such as 2026-01-31")
+}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/klease-io/klease/internal/worker"
+)
+
+func (a *app) workerCommand() *cobra.Command {
+	var f ingestFlags
+	cmd := &cobra.Command{
+		Use:   "worker -b BROKERS --out DIR|s3://BUCKET/PREFIX",
+		Short: "Take assignments from a controller, as lines of JSON",
+		Long: `Take assignments on standard input and give results on standard output, one JSON object a line.
+
+  {"id":"a1","topic":"events","group":"g","max_records":50000,"max_duration":"10m","stop_at_end":false}
+  {"stop":"a1"}                                seal that assignment now
+  {"evict":{"topic":"events","group":"g"}}     the task has moved: leave the group
+
+Assignments for one topic and group run in the order given, and others side by side. A failure or
+a bad line gets a result with "error", and the worker goes on. At the end of input it finishes
+what it has, and exits.`,
+		Example: `  echo '{"id":"a1","topic":"events","group":"g","stop_at_end":true}' | klease worker -b localhost:9092 --out ./segments`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case f.pool.IdleTimeout <= 0:
+				return wrongf("--idle-timeout %v must be above zero", f.pool.IdleTimeout)
+			case f.pool.MaxConsumers < 0:
+				return wrongf("--max-consumers %d is negative", f.pool.MaxConsumers)
+			}
+			s, err := f.check(a)
+			if err != nil {
+				return err
+			}
+			return f.with(a, s, true, caughtUp, func(in ingest) error {
+				w := worker.Config{Pool: in.pool, Builder: in.builder, Cluster: s.Brokers, Group: s.Group}
+				return worker.Serve(a.stopping, w, cmd.InOrStdin(), cmd.OutOrStdout())
+			})
+		},
+	}
+	f.register(cmd)
+	cmd.Flags().DurationVar(&f.pool.IdleTimeout, "idle-timeout", time.Minute, "how long a consumer stays in its group after an assignment")
+	cmd.Flags().IntVar(&f.pool.MaxConsumers, "max-consumers", 0, "keep at most `N` consumers open (default: no limit)")
+	return cmd
+}

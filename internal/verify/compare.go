@@ -1,0 +1,70 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/segment"
+)
+
+// A comparison walks one segment's rows and Kafka's records side by side.
+type comparison struct {
+	log     *logReader
+	info    segment.Info
+	matched int64
+}
+
+func (l *logReader) compare(info segment.Info) *comparison {
+	l.seek(info.Start)
+	return &comparison{log: l, info: info}
+}
+
+// next checks that row is Kafka's next record, or is no longer in Kafka for a good reason.
+func (c *comparison) next(ctx context.Context, row *kgo.Record) error {
+	theirs, err := c.reach(ctx, row.Offset, row.Offset+1)
+	switch {
+	case err != nil:
+		return err
+	case theirs == nil && (row.Offset < c.log.start || c.log.topic.compacted):
+		return nil
+	case theirs == nil:
+		return faultf(c.info.Name, "has a row at offset %d, where Kafka has no committed record", row.Offset)
+	case !sameRecord(row, theirs):
+		return faultf(c.info.Name, "differs from Kafka at offset %d", row.Offset)
+	}
+	c.log.drop()
+	c.matched++
+	return nil
+}
+
+// finish checks that Kafka has nothing more within the segment's offsets.
+func (c *comparison) finish(ctx context.Context) error {
+	_, err := c.reach(ctx, c.info.End, c.info.End)
+	return err
+}
+
+// reach returns Kafka's record at offset, if it has one and that is below limit. A record before it is one that the segment lacks.
+func (c *comparison) reach(ctx context.Context, offset, limit int64) (*kgo.Record, error) {
+	for {
+		theirs, err := c.log.peek(ctx, limit)
+		switch {
+		case err == errPastEnd: //nolint:errorlint // It is never wrapped.
+			return nil, faultf(c.info.Name, "reaches past the end of Kafka's log, which may have been truncated")
+		case err != nil || theirs == nil || theirs.Offset >= offset:
+			return theirs, err
+		case !skips(c.info, theirs.Offset):
+			return nil, faultf(c.info.Name, "lacks the record that Kafka has at offset %d", theirs.Offset)
+		}
+		c.log.drop()
+	}
+}
+
+func sameRecord(a, b *kgo.Record) bool {
+	sameHeader := func(a, b kgo.RecordHeader) bool { return a.Key == b.Key && sameBytes(a.Value, b.Value) }
+	return sameBytes(a.Key, b.Key) && sameBytes(a.Value, b.Value) && a.Timestamp.Equal(b.Timestamp) && slices.EqualFunc(a.Headers, b.Headers, sameHeader)
+}
+
+func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
