@@ -104,7 +104,8 @@ func modelStart(t *rapid.T, broker *kfake.Cluster, dialer kgo.Opt, sequence int)
 		IdleTimeout: modelIdle, Clock: m.clock, Logger: slog.New(slog.DiscardHandler),
 		MaxConsumers: rapid.IntRange(0, 2).Draw(t, "MaxConsumers"),
 		Consumer: func(context.Context, pool.Key) (pool.ConsumerConfig, error) {
-			return pool.ConsumerConfig{Options: []kgo.Opt{dialer}}, nil
+			// The telemetry that kfake asks for would be most of a short-lived client's work.
+			return pool.ConsumerConfig{Options: []kgo.Opt{dialer, kgo.DisableClientMetrics()}}, nil
 		},
 	}
 	// Two leases that time out together go idle in either order, which would decide who makes room.

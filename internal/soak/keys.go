@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
@@ -18,6 +19,9 @@ func keysMode(flags *flag.FlagSet) func(context.Context) error {
 	count := flags.Int("keys", 1000, "keys in the pool")
 	idle := flags.Duration("idle", time.Minute, "how long to measure the idle consumers")
 	return func(ctx context.Context) error {
+		if *count < 1 || *idle <= 0 {
+			return errors.New("-keys and -idle must be positive")
+		}
 		addrs, stop, err := cluster{brokers: 1, partitions: 4}.start(ctx)
 		if err != nil {
 			return err
@@ -31,7 +35,13 @@ func keysMode(flags *flag.FlagSet) func(context.Context) error {
 		if producer.Close(); err != nil {
 			return err
 		}
-		p, err := newWatchedPool(pool.Config{IdleTimeout: 24 * time.Hour})
+		p, err := newWatchedPool(pool.Config{
+			IdleTimeout: 24 * time.Hour,
+			Consumer: func(context.Context, pool.Key) (pool.ConsumerConfig, error) {
+				// kfake asks every client for telemetry, which Apache Kafka does only with a plugin.
+				return pool.ConsumerConfig{Options: []kgo.Opt{kgo.DisableClientMetrics()}}, nil
+			},
+		})
 		if err != nil {
 			return err
 		}
@@ -133,5 +143,21 @@ func (c *crowd) close(ctx context.Context) error {
 	u, err := measureUsage()
 	c.atMost("goroutines left", max(0, u.goroutines-c.empty.goroutines), 0)
 	c.atMost("descriptors left", max(0, u.descriptors-c.empty.descriptors), 0)
-	return err
+	members, membersErr := c.members(ctx)
+	c.atMost("members left in their groups", float64(members), 0)
+	return errors.Join(err, membersErr)
+}
+
+// members asks the broker.
+func (c *crowd) members(ctx context.Context) (n int, err error) {
+	client, err := newProducer(c.keys[0].Cluster)
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	groups, err := kadm.NewClient(client).DescribeGroups(ctx)
+	for _, g := range groups {
+		n += len(g.Members)
+	}
+	return n, err
 }

@@ -23,12 +23,12 @@ const (
 
 // An ingest is klease run on a backlog.
 type ingest struct {
-	program         string
-	memory, data    int // MiB
-	latency         time.Duration
-	rate            float64 // MiB a second, for each request
-	arguments       []string
-	incompressibles int // bytes of each record
+	program      string
+	memory, data int // MiB
+	latency      time.Duration
+	rate         float64 // MiB a second, for each request
+	arguments    []string
+	random       int // bytes of each record
 }
 
 // cost is what one run took.
@@ -42,11 +42,11 @@ func memoryMode(flags *flag.FlagSet) func(context.Context) error {
 	flags.StringVar(&in.program, "klease", "klease", "the klease program; arguments after -- go to its run command")
 	flags.IntVar(&in.memory, "memory", 256, "its --memory, in MiB")
 	flags.IntVar(&in.data, "data", 1536, "MiB of records, which the broker keeps in memory")
-	flags.IntVar(&in.incompressibles, "random", 256, "bytes of each 1 KiB record that do not compress")
+	flags.IntVar(&in.random, "random", 256, "bytes of each 1 KiB record that do not compress")
 	flags.DurationVar(&in.latency, "latency", 20*time.Millisecond, "the store's delay for each request")
 	flags.Float64Var(&in.rate, "rate", 2, "the store's speed for each upload, in MiB a second")
 	return func(ctx context.Context) error {
-		if in.data < 1 || in.rate <= 0 || in.incompressibles < 0 || in.incompressibles > recordBytes {
+		if in.data < 1 || in.rate <= 0 || in.random < 0 || in.random > recordBytes {
 			return fmt.Errorf("-data and -rate must be positive, and -random from 0 to %d", recordBytes)
 		}
 		in.arguments = flags.Args()
@@ -107,11 +107,11 @@ func (in ingest) measure(ctx context.Context, partitions int) (_ cost, err error
 
 // fill spreads the records evenly, compressed with the producer's default, snappy.
 func (in ingest) fill(ctx context.Context, client *kgo.Client, partitions int) error {
-	random := rand.NewChaCha8([32]byte{})
+	noise := rand.NewChaCha8([32]byte{})
 	failure := kgo.AbortingFirstErrPromise(client)
 	for n := range in.records() {
 		value := make([]byte, recordBytes)
-		_, _ = random.Read(value[:in.incompressibles]) // It cannot fail.
+		_, _ = noise.Read(value[:in.random]) // It cannot fail.
 		client.Produce(ctx, &kgo.Record{Partition: int32(n % partitions), Value: value}, failure.Promise())
 	}
 	return failure.Err()
