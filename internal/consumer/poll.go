@@ -67,8 +67,9 @@ func (l *Lease) tryPoll(ctx context.Context, maxRecords int) (Batch, step, error
 	claim := l.claimLocked(p)
 	switch {
 	case l.deliverableLocked(p):
+		caughtUp := p.watch.caughtUp // The batch that reaches the end is still part of the backlog.
 		b := p.take(maxRecords)
-		c.observeDelay(p, b)
+		c.observeDelay(b, caughtUp)
 		return b, stepReturn, nil
 	case p.err != nil:
 		err := p.err
@@ -134,12 +135,12 @@ func (cl *Claim) stallLocked() error {
 }
 
 // observeDelay measures a batch by its oldest record.
-func (c *Consumer) observeDelay(p *partition, b Batch) {
+func (c *Consumer) observeDelay(b Batch, caughtUp bool) {
 	if len(b.Records) == 0 || !c.env.Observed() {
 		return
 	}
 	measure := env.DelayCatchingUp
-	if p.watch.caughtUp {
+	if caughtUp {
 		measure = env.DelayRunning
 	}
 	c.env.Observe(measure, max(0, c.env.Clock.Since(b.Records[0].Timestamp).Seconds()))
