@@ -1,6 +1,7 @@
 package retry_test
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"testing"
@@ -95,20 +96,29 @@ func TestADryRunAndALimitLoseNothingAndNoReplayRepeatsAnother(t *testing.T) {
 	kt.Equal(t, "the calls", m.values("0/")+" "+m.values("2/"), "0/0 0/1 0/2 0/0 0/1 0/2 2/0 2/1 2/2 2/0 2/1 2/2")
 }
 
-// onSettling runs a function while Replay waits for its group, which is after it has noted the end.
-type onSettling struct{ do func() }
+// onAnswer is told of each answer before the client is.
+type onAnswer func(kmsg.Key)
 
-func (h onSettling) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, _ kgo.BrokerE2E) {
-	if key == kmsg.DescribeGroups.Int16() {
-		h.do()
-	}
-}
+func (h onAnswer) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, _ kgo.BrokerE2E) { h(kmsg.Key(key)) }
 
 func TestReplayStopsAtTheEndAsOfItsStart(t *testing.T) {
 	s := newSource(t, 1)
 	s.bury(2, 0)
 	late := s.read(s.name("dlt"), 2)[0]
-	addLate := kgo.WithHooks(onSettling{sync.OnceFunc(func() { s.put(late.Topic, &kgo.Record{Value: late.Value, Headers: late.Headers}) })})
+
+	// The late one comes after the end is noted and before the group is joined, so one fetch gets all three.
+	noted, note := context.WithCancel(kt.Context(t))
+	defer note()
+	var once sync.Once
+	addLate := kgo.WithHooks(onAnswer(func(key kmsg.Key) {
+		if key == kmsg.ListOffsets {
+			note()
+		}
+		if key == kmsg.JoinGroup {
+			<-noted.Done()
+			once.Do(func() { s.put(late.Topic, &kgo.Record{Value: late.Value, Headers: late.Headers}) })
+		}
+	}))
 	kt.Equal(t, "the first replay", s.replay(retry.ReplayConfig{}, addLate).Replayed, 2)
 	kt.Equal(t, "the second replay", s.replay(retry.ReplayConfig{}).Replayed, 1)
 }
