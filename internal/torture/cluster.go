@@ -2,10 +2,14 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -17,7 +21,7 @@ import (
 	"github.com/klease-io/klease/internal/torture/worker"
 )
 
-// A cluster is brokers that belong to this run alone. One goroutine at a time may use it.
+// A cluster is brokers that belong to this run alone.
 type cluster interface {
 	start(context.Context) (brokers []string, err error)
 
@@ -71,8 +75,10 @@ func behind(ctx context.Context, admin *kadm.Client) (list []string, err error) 
 
 // fake is three kfake brokers inside the harness.
 type fake struct {
-	dir     string
-	port    int
+	dir  string
+	port int
+
+	mu      sync.Mutex // keeps the other faults out of a restart
 	cluster *kfake.Cluster
 }
 
@@ -93,18 +99,51 @@ func (f *fake) start(context.Context) (brokers []string, err error) {
 }
 
 func (f *fake) faults(*kadm.Client) []fault {
+	locked := func(move func(*kfake.Cluster)) func(context.Context) error {
+		return func(context.Context) error {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			if f.cluster == nil {
+				return errMissed
+			}
+			move(f.cluster)
+			return nil
+		}
+	}
 	return []fault{
-		{"leaders moved", func(context.Context) error { f.cluster.ShufflePartitionLeaders(); return nil }},
-		{"coordinators moved", func(context.Context) error { f.cluster.RehashCoordinators(); return nil }},
+		{"leaders moved", locked((*kfake.Cluster).ShufflePartitionLeaders)},
+		{"coordinators moved", locked((*kfake.Cluster).RehashCoordinators)},
 	}
 }
 
 // restart takes all three down, since kfake has no replicas to carry on with.
 func (f *fake) restart(ctx context.Context, _ int) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.cluster.Close()
 	pause(ctx, time.Second)
+	if err := f.forgetMembers(); err != nil {
+		return err
+	}
 	_, err := f.start(ctx)
 	return err
+}
+
+// forgetMembers has the members of KIP-848 groups join again. If one's session ran out while
+// kfake was down, kfake would never give its partitions to another.
+func (f *fake) forgetMembers() error {
+	path := filepath.Join(f.dir, "kfake", "session_state.json")
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var state map[string]json.RawMessage
+	if err := errors.Join(err, json.Unmarshal(data, &state)); err != nil {
+		return err
+	}
+	delete(state, "consumerGroups")
+	data, err = json.Marshal(state)
+	return errors.Join(err, os.WriteFile(path, data, 0o600))
 }
 
 func (f *fake) stop() error {

@@ -52,7 +52,10 @@ func (t *trial) applyFaults(ctx context.Context) error {
 	})
 	all.Go(func() error { return t.deal(ctx, t.random(4), 2*time.Second, t.networkFaults(t.random(5))) })
 	if !t.calmCluster {
-		all.Go(func() error { return t.deal(ctx, t.random(6), 12*time.Second, t.clusterFaults(t.random(7))) })
+		all.Go(func() error { return t.deal(ctx, t.random(6), 12*time.Second, t.clusterFaults()) })
+		all.Go(func() error {
+			return t.deal(ctx, t.random(7), min(time.Minute, t.duration/2), t.brokerFaults(t.random(8)))
+		})
 	}
 	return all.Wait()
 }
@@ -120,10 +123,10 @@ func (t *trial) networkFaults(random *rand.Rand) []fault {
 	return deck
 }
 
-func (t *trial) clusterFaults(random *rand.Rand) []fault {
+func (t *trial) clusterFaults() []fault {
 	deck := append(t.cluster.faults(t.admin), fault{"partition added", t.addPartition})
 	for i, f := range deck {
-		// Just after a restart, the cluster may be in no state to oblige.
+		// Around a restart, the cluster may be in no state to oblige.
 		deck[i].apply = func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 			defer cancel()
@@ -133,13 +136,17 @@ func (t *trial) clusterFaults(random *rand.Rand) []fault {
 			return nil
 		}
 	}
+	return deck
+}
+
+func (t *trial) brokerFaults(random *rand.Rand) []fault {
 	restarts := random.IntN(6)
-	return append(deck, fault{"broker restart", func(ctx context.Context) error {
+	return []fault{{"broker restart", func(ctx context.Context) error {
 		t.log.Add(history.Event{Kind: history.BrokerDown})
 		defer t.log.Add(history.Event{Kind: history.BrokerUp})
 		restarts++
 		return t.cluster.restart(ctx, restarts)
-	}})
+	}}}
 }
 
 func (t *trial) addPartition(ctx context.Context) error {

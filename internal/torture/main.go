@@ -65,7 +65,7 @@ func parse(args []string) (o options, err error) {
 	flags.Uint64Var(&o.seed, "seed", 0, "of the records, the faults and the workers' choices (default random)")
 	flags.DurationVar(&o.duration, "duration", 2*time.Minute, "over which the records and the faults are spread")
 	flags.DurationVar(&o.drain, "drain", 2*time.Minute, "for the workers to finish in, once the faults are over")
-	flags.IntVar(&o.records, "records", 0, "go on until this many are acknowledged (default 1,000 a second)")
+	flags.IntVar(&o.records, "records", 0, "go on until this many are acknowledged (default 1,000 a second, while the faults last)")
 	flags.IntVar(&o.kills, "kills", 0, "go on until this many kill -9 (default one in 8s)")
 	flags.IntVar(&o.freezes, "freezes", 0, "go on until this many SIGSTOP (default one in 15s)")
 	flags.IntVar(&o.workers, "workers", 4, "processes, from 3 to 32")

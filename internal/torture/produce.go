@@ -33,8 +33,8 @@ type source struct {
 }
 
 func newSource(o options, brokers []string, partitions int32) *source {
-	s := &source{brokers: brokers, target: o.orOneIn(o.records, time.Millisecond), began: time.Now()}
-	s.interval = o.duration / time.Duration(s.target)
+	s := &source{brokers: brokers, target: o.records, began: time.Now()}
+	s.interval = o.duration / time.Duration(o.orOneIn(o.records, time.Millisecond))
 	s.acknowledged, s.aborted, s.inDoubt = check.Records{}, check.Records{}, check.Records{}
 	s.partitions.Store(partitions)
 	return s
@@ -81,8 +81,9 @@ func (s *source) transact(ctx context.Context, client *kgo.Client, random *rand.
 	if err := client.BeginTransaction(); err != nil {
 		return err
 	}
-	// About ten transactions a second, whatever the rate.
-	records := make([]*kgo.Record, 1+random.IntN(2+int(200*time.Millisecond/max(s.interval, 50*time.Microsecond))))
+	// About ten transactions a second, and larger ones if the brokers are too slow for that.
+	due := int((time.Since(s.began)+200*time.Millisecond)/max(s.interval, 1)) - s.written()
+	records := make([]*kgo.Record, 1+random.IntN(min(max(due, 2), 10_000)))
 	for i := range records {
 		records[i] = newRecord(random, s.partitions.Load())
 	}
