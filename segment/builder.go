@@ -76,7 +76,7 @@ type Result struct {
 	Rows     int64 // in those segments
 
 	Reused        bool   // the consumer had been leased before
-	CommitPending bool   // not an error: the pool keeps trying, and no record repeats either way
+	CommitPending bool   // the commit may be behind the segments. No error: the pool keeps trying, and nothing repeats
 	Ended         Reason // empty after an error
 }
 

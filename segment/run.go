@@ -86,7 +86,7 @@ func (r *run) run(ctx context.Context) (Result, error) {
 
 	// Also after an error: what was published is marked, and deserves its commit.
 	commitErr := l.Commit(ctx)
-	r.result.CommitPending = errors.Is(commitErr, lease.ErrCommitPending)
+	r.result.CommitPending = commitErr != nil
 	if err == nil && errors.Is(commitErr, lease.ErrTopicRecreated) {
 		err = commitErr
 	}

@@ -63,6 +63,12 @@ func (c *Consumer) newMember() (*kgo.Client, error) {
 	return client, nil
 }
 
+// serverSide reports whether the user asked for KIP-848. An older broker gives the classic protocol all the same.
+func (c *Consumer) serverSide() bool {
+	asked, _ := c.client.OptValue(kgo.ServerSideBalancer).(bool)
+	return asked
+}
+
 // NewClient returns another client of the lease's cluster, with the user's options and then
 // more. It never joins the group. The caller closes it; cancelling ctx first makes that quick.
 func (l *Lease) NewClient(ctx context.Context, more ...kgo.Opt) (*kgo.Client, error) {

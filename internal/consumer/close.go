@@ -72,6 +72,13 @@ func (c *Consumer) removeMember(member, instance string) error {
 	if instance != "" {
 		who.InstanceID = &instance
 	}
+	if c.serverSide() {
+		last := kmsg.NewPtrConsumerGroupHeartbeatRequest()
+		last.Group, last.MemberID, last.InstanceID, last.MemberEpoch = c.cfg.Key.Group, member, who.InstanceID, -1
+		if resp, err := last.RequestWith(ctx, c.client); err == nil && resp.ErrorCode == 0 {
+			return nil
+		}
+	}
 	req := kmsg.NewPtrLeaveGroupRequest()
 	req.Group, req.MemberID, req.Members = c.cfg.Key.Group, member, []kmsg.LeaveGroupRequestMember{who}
 	resp, err := req.RequestWith(ctx, c.client)

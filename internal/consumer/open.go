@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -77,7 +78,7 @@ func (c *Consumer) explain(ctx context.Context, err error) error {
 	switch {
 	case Refused(err):
 		return fmt.Errorf("the broker refused authentication: %w", err)
-	case ctx.Err() != nil:
+	case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("no broker answered in time: %w", err)
 	case len(mechanisms) > 0 && (firstRead || errors.Is(err, io.EOF)):
 		return fmt.Errorf("the broker hung up during SASL authentication; check the user, the password and the protocol: %w", err)

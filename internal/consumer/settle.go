@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/backoff"
@@ -112,7 +111,7 @@ func (c *Consumer) describeGroup(ctx context.Context) (groupView, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	first, second := c.describeClassic, c.describe848
-	if serverSide, _ := c.client.OptValue(kgo.ServerSideBalancer).(bool); serverSide {
+	if c.serverSide() {
 		first, second = second, first
 	}
 	view, err := first(ctx)

@@ -76,6 +76,7 @@ func (c *Cluster) Client(opts ...kgo.Opt) *kgo.Client {
 		kgo.ProducerLinger(0),
 		kgo.MetadataMinAge(10 * time.Millisecond),
 		kgo.UnknownTopicRetries(-1),
+		kgo.AlwaysRetryEOF(),
 	}, opts...)...)
 	Must(c.t, err)
 	c.t.Cleanup(client.Close)

@@ -3,11 +3,12 @@ package kafkatest
 import (
 	"context"
 	"encoding/binary"
+	"io"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -40,8 +41,8 @@ func (w *Wire) Count(key kmsg.Key) int {
 	return w.counts[key]
 }
 
-// RefuseCommits has the broker itself refuse the commits of some partitions, or of all, with
-// OFFSET_METADATA_TOO_LARGE.
+// RefuseCommits keeps the commits of some partitions, or of all, from the broker, and answers them
+// with OFFSET_METADATA_TOO_LARGE, which franz-go does not retry.
 func (w *Wire) RefuseCommits(partitions ...int32) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -62,63 +63,117 @@ func (w *Wire) Heal() {
 	w.refusing, w.silent = false, false
 }
 
-// pass returns what the broker gets for a request, which includes its length.
-func (w *Wire) pass(frame []byte) []byte {
-	key := kmsg.Key(binary.BigEndian.Uint16(frame[4:]))
+// note counts a request, and says what becomes of it.
+func (w *Wire) note(key kmsg.Key) (silent bool, refuses func(partition int32) bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.counts == nil {
 		w.counts = map[kmsg.Key]int{}
 	}
 	w.counts[key]++
-	switch {
-	case w.silent:
-		return nil
-	case key == kmsg.OffsetCommit && w.refusing:
-		return w.spoilCommit(frame)
+	if refused := w.refused; key == kmsg.OffsetCommit && w.refusing {
+		refuses = func(partition int32) bool { return len(refused) == 0 || slices.Contains(refused, partition) }
 	}
-	return frame
+	return w.silent, refuses
 }
 
-func (w *Wire) spoilCommit(frame []byte) []byte {
-	req := kmsg.OffsetCommitRequest{Version: int16(binary.BigEndian.Uint16(frame[6:]))}
-	body := 14 + int(binary.BigEndian.Uint16(frame[12:])) // past the client ID
-	if req.IsFlexible() {
-		body++
-	}
-	if err := req.ReadFrom(frame[body:]); err != nil {
-		panic(err)
-	}
-	for _, t := range req.Topics {
-		for i, p := range t.Partitions {
-			if len(w.refused) == 0 || slices.Contains(w.refused, p.Partition) {
-				t.Partitions[i].Metadata = new(strings.Repeat("x", 5000))
-			}
-		}
-	}
-	frame = req.AppendTo(slices.Clone(frame[:body]))
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
-	return frame
-}
-
+// A wireConn takes refused partitions out of a commit, and puts their errors into its answer.
+// A frame is a request or an answer, with its length in front.
 type wireConn struct {
 	net.Conn
-	wire    *Wire
-	partial []byte
+	wire     *Wire
+	unsent   []byte
+	unread   []byte
+	refusals sync.Map // of *kmsg.OffsetCommitResponse, by correlation ID
 }
 
+var order = binary.BigEndian
+
 func (c *wireConn) Write(p []byte) (int, error) {
-	c.partial = append(c.partial, p...)
-	for len(c.partial) >= 4 {
-		size := 4 + int(binary.BigEndian.Uint32(c.partial))
-		if len(c.partial) < size {
-			break
+	c.unsent = append(c.unsent, p...)
+	for len(c.unsent) >= 4 && len(c.unsent) >= 4+int(order.Uint32(c.unsent)) {
+		size := 4 + order.Uint32(c.unsent)
+		frame := c.unsent[:size]
+		c.unsent = c.unsent[size:]
+		silent, refuses := c.wire.note(kmsg.Key(order.Uint16(frame[4:])))
+		if silent {
+			continue
 		}
-		frame := c.wire.pass(c.partial[:size])
-		c.partial = c.partial[size:]
+		if refuses != nil {
+			frame = c.withhold(frame, refuses)
+		}
 		if _, err := c.Conn.Write(frame); err != nil {
 			return 0, err
 		}
 	}
 	return len(p), nil
+}
+
+func (c *wireConn) withhold(frame []byte, refuses func(int32) bool) []byte {
+	req := &kmsg.OffsetCommitRequest{Version: int16(order.Uint16(frame[6:]))}
+	refusal := &kmsg.OffsetCommitResponse{Version: req.Version}
+	return rewrite(frame, 14+int(order.Uint16(frame[12:])), req, func() {
+		t := &req.Topics[0]
+		refusal.Topics = []kmsg.OffsetCommitResponseTopic{{Topic: t.Topic, TopicID: t.TopicID}}
+		t.Partitions = slices.DeleteFunc(t.Partitions, func(p kmsg.OffsetCommitRequestTopicPartition) bool {
+			if refuses(p.Partition) {
+				refusal.Topics[0].Partitions = append(refusal.Topics[0].Partitions,
+					kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: kerr.OffsetMetadataTooLarge.Code})
+			}
+			return refuses(p.Partition)
+		})
+		c.refusals.Store(order.Uint32(frame[8:]), refusal)
+	})
+}
+
+func (c *wireConn) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		frame := make([]byte, 4)
+		if _, err := io.ReadFull(c.Conn, frame); err != nil {
+			return 0, err
+		}
+		frame = append(frame, make([]byte, order.Uint32(frame))...)
+		if _, err := io.ReadFull(c.Conn, frame[4:]); err != nil {
+			return 0, err
+		}
+		c.unread = c.amend(frame)
+	}
+	n := copy(p, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
+}
+
+func (c *wireConn) amend(frame []byte) []byte {
+	stored, ok := c.refusals.LoadAndDelete(order.Uint32(frame[4:]))
+	if !ok {
+		return frame
+	}
+	refusal := stored.(*kmsg.OffsetCommitResponse)
+	resp := &kmsg.OffsetCommitResponse{Version: refusal.Version}
+	return rewrite(frame, 8, resp, func() {
+		for _, t := range resp.Topics {
+			refusal.Topics[0].Partitions = append(refusal.Topics[0].Partitions, t.Partitions...)
+		}
+		resp.Topics = refusal.Topics
+	})
+}
+
+type message interface {
+	IsFlexible() bool
+	ReadFrom([]byte) error
+	AppendTo([]byte) []byte
+}
+
+// rewrite reads the message that follows a frame's header, changes it, and frames it again.
+func rewrite(frame []byte, header int, m message, change func()) []byte {
+	if m.IsFlexible() {
+		header++ // no tags
+	}
+	if err := m.ReadFrom(frame[header:]); err != nil {
+		panic(err)
+	}
+	change()
+	frame = m.AppendTo(slices.Clone(frame[:header]))
+	order.PutUint32(frame, uint32(len(frame)-4))
+	return frame
 }

@@ -36,9 +36,6 @@ func NewSpace(budget int64, dir string) (*Space, error) {
 	return s, nil
 }
 
-// Used returns how much of the budget is taken.
-func (s *Space) Used() int64 { return s.used.Load() }
-
 // newChunk returns an empty chunk with room for size bytes. With nothing left to spill it goes
 // over the budget by this one chunk, which is the next to be spilled.
 func (s *Space) newChunk(size int, victim func() *Spool) ([]byte, error) {

@@ -1,0 +1,58 @@
+package kafkatest
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// RetryCommitsForEver has kfake answer every commit with an error that franz-go retries by itself.
+func (c *Cluster) RetryCommitsForEver() {
+	c.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.CoordinatorLoadInProgress, Count: -1})
+}
+
+// EndEpochsAt has kfake say that every leader epoch ended at offset, as Kafka does once an unclean
+// election has truncated the log there.
+func (c *Cluster) EndEpochsAt(offset int64) {
+	c.Fake.ControlKey(kmsg.OffsetForLeaderEpoch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		c.Fake.KeepControl()
+		resp := request.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
+		for _, t := range request.(*kmsg.OffsetForLeaderEpochRequest).Topics {
+			answer := kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic}
+			for _, p := range t.Partitions {
+				answer.Partitions = append(answer.Partitions,
+					kmsg.OffsetForLeaderEpochResponseTopicPartition{Partition: p.Partition, LeaderEpoch: p.LeaderEpoch, EndOffset: offset})
+			}
+			resp.Topics = append(resp.Topics, answer)
+		}
+		return resp, nil, true
+	})
+}
+
+// SendAt appends a record with any timestamp, which franz-go's producer cannot do past the year 2262.
+func (t *Topic) SendAt(partition int32, millis int64) {
+	t.t.Helper()
+	record := kmsg.Record{Value: []byte("v")}
+	record.Length = int32(len(record.AppendTo(nil)) - 1)
+	batch := kmsg.RecordBatch{
+		PartitionLeaderEpoch: -1, Magic: 2, FirstTimestamp: millis, MaxTimestamp: millis,
+		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, NumRecords: 1, Records: record.AppendTo(nil),
+	}
+	raw := batch.AppendTo(nil)
+	binary.BigEndian.PutUint32(raw[8:], uint32(len(raw)-12))
+	binary.BigEndian.PutUint32(raw[17:], crc32.Checksum(raw[21:], crc32.MakeTable(crc32.Castagnoli)))
+
+	ctx := Context(t.t)
+	meta, err := t.Admin.Metadata(ctx, t.Key.Topic)
+	Must(t.t, err)
+	topic := meta.Topics[t.Key.Topic]
+	req := kmsg.ProduceRequest{Acks: -1, TimeoutMillis: 10_000, Topics: []kmsg.ProduceRequestTopic{{
+		Topic: t.Key.Topic, TopicID: topic.ID, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: raw}},
+	}}}
+	resp, err := req.RequestWith(ctx, t.client.Broker(int(topic.Partitions[partition].Leader)))
+	Must(t.t, err)
+	Must(t.t, kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode))
+}

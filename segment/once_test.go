@@ -1,0 +1,271 @@
+package segment_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/internal/env"
+	kt "github.com/klease-io/klease/internal/kafkatest"
+	"github.com/klease-io/klease/lease"
+	"github.com/klease-io/klease/pool"
+	"github.com/klease-io/klease/segment"
+	"github.com/klease-io/klease/segment/jsonl"
+	"github.com/klease-io/klease/segment/parquet"
+)
+
+func TestTheChainWinsOverTheCommit(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	s.Produce(250, 0)
+	p := kt.NewProcess(t)
+	p.Wire.RefuseCommits()
+	kt.Equal(t, "pending", s.mustRun(s.builder(p.Pool, segment.Config{}), segment.Assignment{MaxRecords: 100}).CommitPending, true)
+	kt.Is(t, p.Close(kt.Context(t)), lease.ErrCommitPending)
+	s.mustDrain(segment.Config{MaxRows: 60})
+	kt.Equal(t, "after a lost commit", s.chain(0), "0-100:100 100-160:60 160-220:60 220-250:30")
+
+	s.SetCommit(0, 10)
+	kt.Equal(t, "segments after a reset backward", len(s.mustDrain(segment.Config{}).Segments), 0)
+	kt.Equal(t, "the commit, mended", s.Committed(0), 250)
+
+	s.Produce(50, 0)
+	s.SetCommit(0, 300)
+	s.mustDrain(segment.Config{})
+	s.storedOnce(300, 0)
+}
+
+func TestAPausedRivalNeitherRepeatsNorLosesARecord(t *testing.T) {
+	t.Parallel()
+	for _, rivalRows := range []int64{40, 60, 100} {
+		t.Run(fmt.Sprint(rivalRows), func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, kt.Start(t).NewTopic(1))
+			s.Produce(200, 0)
+			store, arrived, open := gated(s.store)
+			paused := kt.NewProcess(t)
+			wait := s.start(s.builder(paused.Pool, segment.Config{Store: store, MaxRows: 60}), segment.Assignment{StopAtEnd: true})
+			<-arrived
+
+			// In another group, so that both believe that the partition is theirs.
+			rival := *s
+			rival.Topic = &kt.Topic{Key: s.Key}
+			rival.Key.Group += "-rival"
+			rival.mustRun(rival.builder(kt.NewProcess(t).Pool, segment.Config{MaxRows: rivalRows}), segment.Assignment{MaxRecords: rivalRows})
+			open()
+			kt.Must(t, wait().err)
+			s.storedOnce(200, 0)
+			kt.Equal(t, "there was a conflict", env.Of(paused.Pool).Count(env.PublishConflict) > 0, rivalRows != 60)
+			kt.Equal(t, "the commit", s.Committed(0), 200)
+		})
+	}
+}
+
+func TestASlowUploadDoesNotHoldUpARebalance(t *testing.T) {
+	t.Parallel()
+	kt.EachProtocol(t, func(t *testing.T, protocol kgo.Opt) {
+		s := newSite(t, kt.Start(t).NewTopic(2))
+		s.Produce(100, 0, 1)
+		store, arrived, open := gated(s.store)
+		waitSlow := s.start(s.builder(kt.NewProcess(t, protocol).Pool, segment.Config{Store: store, MaxRows: 30}), segment.Assignment{StopAtEnd: true})
+		<-arrived
+
+		published := make(chan struct{}, 100)
+		waitNew := s.start(s.builder(kt.NewProcess(t, protocol).Pool, segment.Config{MaxRows: 45}),
+			segment.Assignment{StopAtEnd: true, OnSegment: func(segment.Info) { published <- struct{}{} }})
+		<-published
+		open()
+		kt.Must(t, errors.Join(waitSlow().err, waitNew().err))
+		s.storedOnce(100, 0, 1)
+	})
+}
+
+func TestAStoreThatFailsBeforeOrAfterTheWriteLandsIsRetried(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	s.Produce(30, 0)
+	var tries atomic.Int32
+	store := &hookedStore{Store: s.store, around: func(_ context.Context, _ string, create func() error) error {
+		switch tries.Add(1) % 3 {
+		case 1:
+			return errors.New("503")
+		case 2:
+			return errors.Join(create(), errors.New("the connection dropped"))
+		}
+		return create()
+	}}
+	kt.Equal(t, "rows", s.mustDrain(segment.Config{Store: store, MaxRows: 10}).Rows, 30)
+	s.storedOnce(30, 0)
+}
+
+func TestNoCommitPassesAFailedUpload(t *testing.T) {
+	t.Parallel()
+	for _, failure := range []error{fs.ErrPermission, syscall.ENOSPC} {
+		for _, failAt := range []int64{0, 20} {
+			s := newSite(t, kt.Start(t).NewTopic(1))
+			s.Produce(50, 0)
+			var broken atomic.Bool
+			var tries atomic.Int32
+			broken.Store(true)
+			store := &hookedStore{Store: s.store, around: func(_ context.Context, name string, create func() error) error {
+				if broken.Load() && filepath.Join(s.dir, name) == s.path(0, failAt) {
+					tries.Add(1)
+					return failure
+				}
+				return create()
+			}}
+			b := s.builder(kt.NewProcess(t).Pool, segment.Config{Store: store, MaxRows: 10})
+			b.SetPatience(10 * time.Millisecond)
+			result, err := s.run(b, segment.Assignment{StopAtEnd: true})
+			kt.Is(t, err, failure, "publishing")
+			kt.Equal(t, "it was retried", tries.Load() > 1, !errors.Is(failure, fs.ErrPermission))
+			kt.Equal(t, "rows", result.Rows, failAt)
+			kt.Equal(t, "the commit", max(0, s.Committed(0)), failAt)
+			s.storedOnce(int(failAt), 0)
+
+			broken.Store(false)
+			kt.Equal(t, "reused", s.mustRun(b, segment.Assignment{StopAtEnd: true}).Reused, true)
+			s.storedOnce(50, 0)
+		}
+	}
+}
+
+func TestRetentionThatOvertakesTheChainIsAnErrorOrASkippedRange(t *testing.T) {
+	t.Parallel()
+	for logStart, want := range map[int64]string{60: "0-20:20 20-100:40(skipped 20-60)", 100: "0-20:20 20-100:0(skipped 20-100)"} {
+		s := newSite(t, kt.Start(t).NewTopic(1))
+		s.Produce(20, 0)
+		s.mustDrain(segment.Config{})
+		s.Produce(80, 0)
+		s.DeleteBelow(0, logStart)
+		_, err := s.drain(segment.Config{}, pool.ConsumerConfig{})
+		gap, ok := errors.AsType[*lease.OutOfRangeError](err)
+		kt.Equal(t, "an error with both offsets", ok && gap.Offset == 20 && gap.LogStart == logStart, true)
+
+		_, err = s.drain(segment.Config{}, pool.ConsumerConfig{SkipGaps: true})
+		kt.Must(t, err)
+		kt.Equal(t, "the chain", s.chain(0), want)
+	}
+}
+
+func TestAChainWhoseOldestSegmentsWereDeletedGoesOn(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	s.Produce(30, 0)
+	s.mustDrain(segment.Config{MaxRows: 10})
+	kt.Must(t, errors.Join(os.Remove(s.path(0, 0)), os.Remove(s.path(0, 10)), os.WriteFile(s.path(0, 99)+".crc", nil, 0o600)))
+	s.Produce(5, 0)
+	s.mustDrain(segment.Config{})
+	kt.Must(t, os.Remove(s.path(0, 99)+".crc"))
+	kt.Equal(t, "the chain", s.chain(0), "20-30:10 30-35:5")
+}
+
+func TestAFolderBelongsToOneTopicAndOneFormat(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	s.Produce(100, 0)
+	s.mustDrain(segment.Config{})
+	_, err := s.drain(segment.Config{Format: jsonl.Format{}}, pool.ConsumerConfig{})
+	kt.Says(t, err, "format .parquet", "new folder")
+
+	for _, records := range []int{150, 30} {
+		s.Recreate(1)
+		s.Produce(records, 0)
+		_, err = s.drain(segment.Config{}, pool.ConsumerConfig{})
+		kt.Says(t, err, "_klease.json", "another topic named", "new folder")
+	}
+	// The segments know too.
+	kt.Must(t, os.Remove(filepath.Join(s.dir, s.Key.Topic, "_klease.json")))
+	_, err = s.drain(segment.Config{}, pool.ConsumerConfig{})
+	kt.Says(t, err, ".parquet", "another topic named")
+	kt.Equal(t, "the chain", s.chain(0), "0-100:100")
+}
+
+func TestADamagedOrNewerFileIsAnErrorAndNoReasonToStartAgain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	s.Produce(20, 0)
+	s.mustDrain(segment.Config{MaxRows: 10})
+	s.Produce(5, 0)
+	manifest := filepath.Join(s.dir, s.Key.Topic, "_klease.json")
+	first, err := os.ReadFile(s.path(0, 0))
+	kt.Must(t, err)
+	var newer strings.Builder
+	kt.Must(t, parquet.Format{}.Write(t.Context(), &newer, segment.Info{Version: 2}, func(func(*kgo.Record, error) bool) {}))
+
+	for _, c := range []struct{ path, content, want string }{
+		{manifest, `{"version":1,"top`, "cannot read"},
+		{manifest, "", "cannot read"},
+		{manifest, `{"version":2,"topic":7}`, "upgrade klease"},
+		{s.path(0, 10), "", "cannot read"},
+		{s.path(0, 10), string(first[:len(first)-20]), "cannot read"},
+		{s.path(0, 10), string(first), "not what its name says"},
+		{s.path(0, 10), newer.String(), "upgrade klease"},
+	} {
+		good, err := os.ReadFile(c.path)
+		kt.Must(t, errors.Join(err, os.WriteFile(c.path, []byte(c.content), 0o600)))
+		result, err := s.drain(segment.Config{}, pool.ConsumerConfig{})
+		kt.Says(t, err, filepath.Base(c.path), c.want)
+		kt.Equal(t, "rows", result.Rows, 0)
+		kt.Must(t, os.WriteFile(c.path, good, 0o600))
+	}
+}
+
+func TestALogThatWasTruncatedAndGrewAgainIsNotContinued(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.StartFake(t).NewTopic(1))
+	s.Produce(100, 0)
+	s.mustDrain(segment.Config{})
+	s.EndEpochsAt(70)
+	s.Produce(50, 0)
+	for range 2 {
+		_, err := s.drain(segment.Config{}, pool.ConsumerConfig{})
+		kt.Says(t, err, "truncated", "new folder")
+	}
+	kt.Equal(t, "the chain", s.chain(0), "0-100:100")
+}
+
+// overwriting is a store that lets the last writer win.
+type overwriting struct {
+	segment.Store
+	dir string
+}
+
+func (o overwriting) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	_ = os.Remove(filepath.Join(o.dir, name))
+	return o.Store.Create(ctx, name, write)
+}
+
+// careless is a format that stops after the first record and reports success.
+type careless struct{ parquet.Format }
+
+func (careless) Write(_ context.Context, _ io.Writer, _ segment.Info, records iter.Seq2[*kgo.Record, error]) error {
+	for range records {
+		break
+	}
+	return nil
+}
+
+func TestAStoreOrAFormatThatWouldLoseRecordsIsRefused(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	s.Produce(10, 0)
+	for want, cfg := range map[string]segment.Config{"created twice": {Store: overwriting{s.store, s.dir}}, "took 1 of 10": {Format: careless{}}} {
+		_, err := s.drain(cfg, pool.ConsumerConfig{})
+		kt.Says(t, err, want)
+	}
+	kt.Equal(t, "the chain", s.chain(0), "")
+	kt.Equal(t, "the commit", s.Committed(0), -1)
+}
