@@ -53,7 +53,7 @@ func consumerConfig(s *settings.Settings, base pool.ConsumerConfig, severalTopic
 		theirs, err := s.Options()
 		cfg := base
 		// Fetches are outside --memory and grow when decompressed, so franz-go's 50 MiB for each broker is too much.
-		cfg.Options = append([]kgo.Opt{kgo.FetchMaxBytes(4 << 20)}, theirs...)
+		cfg.Options = append([]kgo.Opt{kgo.FetchMaxBytes(1 << 20)}, theirs...)
 		if id := s.InstanceID; id != "" {
 			if severalTopics {
 				id += "-" + key.Topic
