@@ -187,6 +187,8 @@ func (c *Consumer) applyProbe(fetched Fetched, from int64) {
 	case p == nil || p.stage != reading || p.fetched.Offset != from || fetched.Err != nil:
 	case len(fetched.Records) > 0:
 		p.watch.probedAt = from
+		// It only waits its turn in a backlog. So do most others, and each probe reads their records twice.
+		c.watching.lookAt = time.Now().Add(refreshEvery)
 	case fetched.Next > from:
 		p.fetched = Position{fetched.Next, noEpoch}
 		p.watch.silentAt = fetched.Next // The tail may be longer than one probe.
