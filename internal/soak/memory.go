@@ -93,6 +93,8 @@ func (in ingest) measure(ctx context.Context, partitions int) (_ cost, err error
 	cmd := exec.CommandContext(ctx, in.program, append([]string{
 		"run", "-b", addrs, "-t", topic, "-G", archiver, "--out", "s3://" + store.bucket + "/out",
 		"--memory", fmt.Sprint(in.memory, "MiB"), "--exit-at-end", "--log-level", "warn",
+		// Short turns keep every partition's segment open at once, as on a live topic.
+		"-X", "max.partition.fetch.bytes=32768",
 	}, in.arguments...)...)
 	cmd.Env, cmd.Stderr = store.environ(), os.Stderr
 	c, err := watch(cmd)
