@@ -53,7 +53,8 @@ func printFigures(e check.Evidence, r *check.Report) {
 	fmt.Printf("producer: %d records acknowledged and %d aborted, in %d partitions\n", e.Acknowledged.Len(), e.Aborted.Len(), len(e.Acknowledged))
 	fmt.Printf("segments: %d records in %d files; %d lost, %d repeated, %d altered\n", r.Stored, len(e.Segments), r.Lost, r.Repeated, r.Altered)
 	fmt.Printf("leases:   %d records delivered under %d leases and %d claims\n", r.Delivered, r.Leases, r.Claims)
-	fmt.Printf("commits:  %d accepted; the longest stall was %v; the workers were given %d errors\n", r.Commits, r.LongestStall.Round(100*time.Millisecond), r.Errors)
+	fmt.Printf("commits:  %d accepted; the longest stall was %.1fs, and the wait at the end %.1fs\n", r.Commits, r.LongestStall.Seconds(), e.Drained.Seconds())
+	fmt.Printf("errors:   %d given to the workers\n", r.Errors)
 }
 
 func printViolations(r *check.Report) {

@@ -56,9 +56,11 @@ func runTrial(ctx context.Context, o options, dir string) (e check.Evidence, err
 	if err := t.torment(ctx); err != nil {
 		return e, err
 	}
+	healed := time.Now()
 	if e.Behind, err = t.awaitEnds(ctx); err != nil {
 		return e, err
 	}
+	e.Drained = time.Since(healed)
 	var stopping sync.WaitGroup
 	for _, c := range t.children {
 		stopping.Go(func() { c.stop(ctx) })

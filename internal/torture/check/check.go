@@ -77,6 +77,8 @@ type Evidence struct {
 
 	// Behind describes the partitions whose commit had not reached their end when time ran out.
 	Behind []string
+
+	Drained time.Duration // how long the workers were waited for, after the last record
 }
 
 // A Report is the verdict, with the figures.

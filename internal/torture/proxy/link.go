@@ -14,8 +14,10 @@ import (
 	"github.com/klease-io/klease/internal/torture/history"
 )
 
-// lastWord is how long a broker has to answer a commit whose sender has gone.
-const lastWord = 6 * time.Second
+const (
+	lastWord = 6 * time.Second // for a broker to answer a commit whose sender has gone
+	lateBy   = 2 * time.Second // time enough for a retry and a newer commit
+)
 
 // A link is one connection to a broker.
 type link struct {
@@ -90,7 +92,8 @@ func (l *link) sendCommit(frame []byte) []byte {
 	}
 	l.understood(req.ReadFrom(frame[body:]))
 	if l.mode.CompareAndSwap(int32(DelayCommit), int32(Pass)) {
-		time.Sleep(Delay)
+		hangUp(l.client)
+		time.Sleep(lateBy)
 	}
 
 	c := commit{req.Version, map[int32]history.Event{}}

@@ -25,11 +25,8 @@ const (
 	BlackHole          // nothing gets through, either way
 	RefuseCommits      // the broker refuses them, for all partitions or some
 	LoseAnswers        // the broker gets each commit, and the connection drops in place of its answer
-	DelayCommit        // the next commit arrives after Delay, and then the mode is Pass
+	DelayCommit        // the next commit loses its connection and arrives late; then the mode is Pass
 )
-
-// Delay is longer than klease waits for the answer to a commit.
-const Delay = 7 * time.Second
 
 // A Proxy serves one worker, through all its lives.
 type Proxy struct {
