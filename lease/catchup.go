@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/klease-io/klease/internal/consumer"
 )
 
 // progressEvery spaces out the log lines of a long catch-up.
@@ -33,12 +35,8 @@ func (c *catchUp) run(ctx context.Context) error {
 
 	trying, stop := env.WithDeadline(ctx, env.Clock.Now().Add(c.limits.Max), errTimeUp)
 	defer stop()
-	err := c.passUntil(trying, c.limits.Target)
-	if !errors.Is(err, errTimeUp) {
+	if err := c.passUntil(trying, c.limits.Target); !errors.Is(err, errTimeUp) {
 		return err
-	}
-	if c.lag > c.limits.Max { // Trying for the target has cost the guarantee.
-		return c.passUntil(ctx, c.limits.Max)
 	}
 	return nil
 }
@@ -50,7 +48,11 @@ func (c *catchUp) passUntil(ctx context.Context, limit time.Duration) error {
 		if err := c.pass(ctx); err != nil {
 			return err
 		}
-		if c.lag = clock.Since(began); c.lag <= limit {
+		took := clock.Since(began)
+		if took <= c.limits.Max || limit == c.limits.Max { // A try for the target that overran has been given up.
+			c.lag = took
+		}
+		if took <= limit {
 			return nil
 		}
 	}
@@ -85,8 +87,8 @@ func (c *catchUp) measure(ctx context.Context, ends map[int32]int64) (map[int32]
 	}
 	goals := map[int32]goal{}
 	for _, p := range lags {
-		if p.Stall != nil {
-			return nil, public(p.Stall)
+		if err := c.checkReadable(ctx, p); err != nil {
+			return nil, err
 		}
 		if end, noted := ends[p.Partition]; !noted || p.End < end {
 			ends[p.Partition] = p.End
@@ -96,6 +98,19 @@ func (c *catchUp) measure(ctx context.Context, ends map[int32]int64) (map[int32]
 		}
 	}
 	return goals, err
+}
+
+// checkReadable fails for a partition that waits for a Seek, or would if it were polled.
+func (c *catchUp) checkReadable(ctx context.Context, p consumer.Lag) error {
+	if p.Stall != nil || p.Position <= p.End {
+		return public(p.Stall)
+	}
+	fault, err := c.lease.inner().Beyond(ctx, p.Partition, p.Position)
+	if err != nil || fault == nil {
+		return err
+	}
+	fault.Claim = p.Claim
+	return public(fault)
 }
 
 // read returns nil when the goals are met, or steady is done.

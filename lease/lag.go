@@ -39,7 +39,7 @@ type LagLimits struct {
 
 // CatchUpResult says how close CatchUp came.
 type CatchUpResult struct {
-	Lag       time.Duration // how long the last whole pass took
+	Lag       time.Duration // how long the last pass took that was finished in time
 	TargetMet bool
 }
 

@@ -183,11 +183,22 @@ func TestPassesRepeatUntilTheLimitsAreMetAndLogTheirProgress(t *testing.T) {
 	kt.Equal(t, "log lines in 26 seconds", strings.Count(log.String(), "catching up"), 1)
 }
 
-func TestCatchUpKeepsTheMaximumWhenTryingForTheTargetOverruns(t *testing.T) {
+func TestATryForTheTargetThatOverrunsIsGivenUp(t *testing.T) {
 	t.Parallel()
 	s := time.Second
-	result, _ := slowPasses(t, lease.LagLimits{Target: s, Max: 4 * s}, nil, 3*s, 20*s, 2*s)
-	kt.Equal(t, "the result", result, lease.CatchUpResult{Lag: 2 * s})
+	result, passes := slowPasses(t, lease.LagLimits{Target: s, Max: 4 * s}, nil, 3*s, 20*s)
+	kt.Equal(t, "the result", result, lease.CatchUpResult{Lag: 3 * s})
+	kt.Equal(t, "passes", passes, 2)
+}
+
+func TestCatchUpDoesNotTakeACommitBeyondTheLogForCaughtUp(t *testing.T) {
+	t.Parallel()
+	topic := kt.Start(t).NewTopic(1)
+	topic.Produce(100, 0)
+	topic.SetCommit(0, 500)
+	_, err := kt.NewProcess(t).Lease(topic.Key).CatchUp(kt.Context(t), lease.LagLimits{}, lease.Batch.Mark)
+	gap, ok := errors.AsType[*lease.OutOfRangeError](err)
+	kt.Equal(t, "an error with both offsets", ok && gap.Offset == 500 && gap.LogEnd == 100 && gap.Claim != nil, true)
 }
 
 func TestCatchUpRetriesAFailedOffsetRequest(t *testing.T) {

@@ -88,24 +88,20 @@ func TestReuseSkipsNothingAndDoesNotRebalance(t *testing.T) {
 func TestReleaseKeepsThePrefetchOfWhatWasMarked(t *testing.T) {
 	t.Parallel()
 	topic := kt.StartFake(t).NewTopic(2)
-	topic.Produce(100, 0, 1)
 	p := kt.NewProcess(t)
 	l := p.Lease(topic.Key)
-	seen := map[int32]lease.Batch{}
-	for len(seen) < 2 {
-		b := kt.Read(t, l, 1)[0]
-		seen[b.Claim.Partition()] = b
-		if b.Claim.Partition() == 1 {
-			kt.Must(t, b.Mark())
-		}
-	}
+	topic.Produce(1, 0)
+	kt.Read(t, l, 1)
+	topic.Produce(100, 1)
+	kt.Must(t, kt.Read(t, l, 1)[0].Mark())
+
 	// With the broker gone, only what is prefetched can come.
 	p.Wire.Silence()
 	defer topic.Fake.Close()
 	l.Release()
 	b := kt.Read(t, p.Lease(topic.Key), 1)[0]
 	kt.Equal(t, "the partition that was not rewound", b.Claim.Partition(), 1)
-	kt.Equal(t, "its offset", b.Records[0].Offset, seen[1].Next)
+	kt.Equal(t, "its offset", b.Records[0].Offset, 1)
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	_ = p.Close(cancelled)

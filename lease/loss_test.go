@@ -1,7 +1,9 @@
 package lease_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -162,8 +164,8 @@ func TestALogTruncatedUnderTheReaderEndsTheClaimAndIsAnError(t *testing.T) {
 	finish(t, l, 100)
 	kt.Must(t, l.Commit(ctx))
 	claim := kt.Claims(t, l, 1)[0]
-	topic.EndEpochsAt(70)
-	kt.Must(t, topic.Fake.MoveTopicPartition(topic.Key.Topic, 0, (topic.Fake.LeaderFor(topic.Key.Topic, 0)+1)%3))
+	topic.TruncateAt(70)
+	topic.Produce(1, 0)
 
 	_, err := l.Poll(ctx, 0)
 	_, isLoss := errors.AsType[*kgo.ErrDataLoss](err)
@@ -174,18 +176,75 @@ func TestALogTruncatedUnderTheReaderEndsTheClaimAndIsAnError(t *testing.T) {
 	kt.Equal(t, "the commit", topic.Committed(0), 70)
 }
 
-func TestALogTruncatedBelowTheCommitIsNoticedByTheNextConsumer(t *testing.T) {
+func TestALogThatWasTruncatedAndGrewAgainIsNoticedWhereverReadingResumes(t *testing.T) {
 	t.Parallel()
-	ctx, topic := kt.Context(t), kt.StartFake(t).NewTopic(1)
-	topic.Produce(100, 0)
-	first := kt.NewProcess(t)
-	finish(t, first.Lease(topic.Key), 100)
-	kt.Must(t, first.Close(ctx))
-	topic.EndEpochsAt(70)
-	topic.Produce(50, 0)
+	for name, pause := range map[string]func(*testing.T, *kt.Process, *lease.Lease){
+		"at the commit": func(t *testing.T, p *kt.Process, l *lease.Lease) {
+			finish(t, l, 100)
+			l.Release()
+			p.ReapIdle()
+		},
+		"at the journal's mark": func(t *testing.T, p *kt.Process, l *lease.Lease) {
+			p.Wire.RefuseCommits()
+			finish(t, l, 100)
+			l.Release()
+			p.ReapIdle()
+			p.Wire.Heal()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			topic := kt.StartFake(t).NewTopic(1)
+			topic.Produce(100, 0)
+			p := kt.NewProcess(t, kgo.MetadataMinAge(50*time.Millisecond))
+			pause(t, p, p.Lease(topic.Key))
+			topic.TruncateAt(70)
+			topic.Produce(50, 0)
 
+			l := p.Lease(topic.Key)
+			_, err := l.Poll(kt.Context(t), 0)
+			kt.Says(t, err, "truncated from offset 100 to 70")
+			kt.Equal(t, "the next offset", kt.NextOffset(t, l), 70)
+		})
+	}
+}
+
+func TestShortPollsAndOneBadLeaderDoNotStarveTheRest(t *testing.T) {
+	t.Parallel()
+	topic := kt.StartFake(t).NewTopic(2)
+	topic.Produce(100, 0, 1)
+	topic.DeleteBelow(0, 60) // So that partition 0 needs an answer that never comes.
+	topic.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ListOffsets}, Topic: topic.Key.Topic, Partitions: []int32{0}, Err: kerr.NotLeaderForPartition, Count: -1})
 	l := kt.NewProcess(t).Lease(topic.Key)
-	_, err := l.Poll(ctx, 0)
-	kt.Says(t, err, "truncated from offset 100 to 70")
-	kt.Equal(t, "the next offset", kt.NextOffset(t, l), 70)
+	for round := range 3 {
+		records := 0
+		kt.Await(t, func() error {
+			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+			defer cancel()
+			b, _ := l.Poll(ctx, 0)
+			records += len(b.Records)
+			return kt.Want(fmt.Sprint("records in round ", round), records, 100)
+		})
+		topic.Produce(100, 1)
+	}
+}
+
+func TestOneBrokerThatHasNotHeardOfTheTopicDoesNotBreakTheConsumer(t *testing.T) {
+	t.Parallel()
+	topic := kt.StartFake(t).NewTopic(1)
+	l := kt.NewProcess(t).Lease(topic.Key)
+	kt.Claims(t, l, 1)
+	fault := topic.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: topic.Key.Topic, Err: kerr.UnknownTopicOrPartition, Count: 2})
+	kt.Claims(t, l, 1)
+	kt.Equal(t, "stale answers", fault.Hits() > 0, true)
+}
+
+func TestADeletedTopicIsAnError(t *testing.T) {
+	t.Parallel()
+	topic := kt.Start(t).NewTopic(1)
+	l := kt.NewProcess(t).Lease(topic.Key)
+	kt.Claims(t, l, 1)
+	_, err := topic.Admin.DeleteTopic(kt.Context(t), topic.Key.Topic)
+	kt.Must(t, err)
+	kt.Is(t, pollUntilError(t, l), lease.ErrTopicRecreated)
 }

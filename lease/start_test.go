@@ -25,8 +25,13 @@ func TestLatestIsFixedAtOpeningAndCommittedBeforeTheFirstRecord(t *testing.T) {
 	p.Wire.RefuseCommits()
 	l := p.Lease(topic.Key)
 	topic.Produce(5, 0)
-	_, err := l.Poll(ctx, 0)
-	kt.Is(t, err, lease.ErrCommitPending)
+	for range 2 { // Also when the start comes back from the journal.
+		_, err := l.Poll(ctx, 0)
+		kt.Is(t, err, lease.ErrCommitPending)
+		l.Release()
+		p.ReapIdle()
+		l = p.Lease(topic.Key)
+	}
 
 	p.Wire.Heal()
 	kt.Equal(t, "the first offset", kt.NextOffset(t, l), 10)

@@ -23,8 +23,8 @@ type Config struct {
 	// MaxConsumers limits the open consumers. The default is no limit.
 	MaxConsumers int
 
-	// LeaseTimeout ends a lease that goes unused this long, as Release would. Any call on the lease
-	// or its claims is use, and so is a waiting Poll. The default is never.
+	// LeaseTimeout ends a lease that goes unused this long, as Release would. Polling, waiting in Poll,
+	// marking, committing and seeking are all use. The default is never.
 	LeaseTimeout time.Duration
 
 	// JournalDir makes pending commits survive the process. One pool at a time may use a folder.
@@ -53,6 +53,9 @@ type ConsumerConfig struct {
 	// ConsumeResetOffset, WithContext, automatic commits, and the rebalance and offset callbacks.
 	// These are refused: ConsumeRegex, ConsumePartitions, ShareGroup, TransactionalID,
 	// AutoCommitMarks and GreedyAutoCommit.
+	//
+	// Hooks see every client that is opened with these options, so use none that expects a single
+	// client, such as kprom; package metrics takes its place.
 	Options []kgo.Opt
 
 	// Start says where a partition with no commit begins. The default is its earliest record.

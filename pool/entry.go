@@ -48,17 +48,14 @@ func (p *Pool) openLocked(w *waiter) {
 }
 
 func (p *Pool) open(ctx context.Context, e *entry, spelling Key, o consumer.Option) (*consumer.Consumer, error) {
-	if o.ConfigOf != nil {
-		spelling = Key(*o.ConfigOf)
-	}
 	var cfg ConsumerConfig
 	if p.cfg.Consumer != nil {
 		var err error
-		if cfg, err = p.cfg.Consumer(ctx, spelling); err != nil {
+		if cfg, err = p.cfg.Consumer(ctx, Key(o.KeyToSetUp(consumer.Key(spelling)))); err != nil {
 			return nil, err
 		}
 	}
-	full := consumer.Config{
+	return consumer.Open(ctx, o.Apply(consumer.Config{
 		Key:          e.key,
 		Options:      cfg.Options,
 		Start:        consumer.Start(cfg.Start),
@@ -67,11 +64,7 @@ func (p *Pool) open(ctx context.Context, e *entry, spelling Key, o consumer.Opti
 		Env:          p.env,
 		Journal:      p.journal,
 		Released:     func(broken bool) { p.released(e, broken) },
-	}
-	if o.Adjust != nil {
-		o.Adjust(&full)
-	}
-	return consumer.Open(ctx, full)
+	}))
 }
 
 func (p *Pool) opened(e *entry, c *consumer.Consumer, err error) {

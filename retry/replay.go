@@ -56,10 +56,10 @@ func Replay(ctx context.Context, p *pool.Pool, cfg ReplayConfig) (ReplayResult, 
 		return ReplayResult{}, fmt.Errorf("retry: Limit %d is negative", cfg.Limit)
 	}
 	key := pool.Key{Topic: cfg.Topic, Group: replayGroupPrefix + cfg.Topic, Cluster: cfg.Cluster}
-	l, err := p.Acquire(ctx, key, pool.Option(consumer.Option{Adjust: func(c *consumer.Config) {
+	l, err := p.Acquire(ctx, key, pool.Option(consumer.Adjusted(func(c *consumer.Config) {
 		// What retention has taken is logged, and must not bar the way to what is left.
 		c.Start, c.SkipGaps = consumer.Start{}, true
-	}}))
+	})))
 	if err != nil {
 		return ReplayResult{}, err
 	}

@@ -128,10 +128,8 @@ func (r *runner) open(ctx context.Context) (err error) {
 		if err := provide(ctx, r.writer.client, r.log, r.owner.topic, needs); err != nil {
 			return err
 		}
-		option := pool.Option(consumer.Option{
-			ConfigOf: new(consumer.Key(r.key)),
-			Adjust:   func(c *consumer.Config) { c.Start = consumer.Start{} }, // Any later start would pass over retries.
-		})
+		fromTheStart := consumer.Adjusted(func(c *consumer.Config) { c.Start = consumer.Start{} }) // Any later start would pass over retries.
+		option := pool.Option(consumer.SetUpAs(consumer.Key(r.key)).Merge(fromTheStart))
 		for _, s := range r.stages[1:] {
 			key := pool.Key{Topic: s.topic, Group: r.owner.groupFor(s.topic), Cluster: r.key.Cluster}
 			if s.lease, err = r.acquire(ctx, key, option); err != nil {

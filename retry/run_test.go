@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -92,15 +93,18 @@ func TestPermanentSkipsEveryRetry(t *testing.T) {
 
 func TestAPanicIsAFailure(t *testing.T) {
 	s := newSource(t, 1)
-	s.Produce(2, 0)
+	s.Produce(3, 0)
 	m := s.run(retry.Config{Attempts: 1}, func(_ context.Context, r *kgo.Record) error {
-		if r.Offset == 0 {
+		switch r.Offset {
+		case 0:
 			panic("out of cheese")
+		case 1:
+			return (*fs.PathError)(nil) // It panics when it is looked at.
 		}
 		return nil
 	})
 	kt.Says(t, errors.New(header(t, s.read(s.name("dlt"), 1)[0], "kafka_exception-message")), "panic: out of cheese", "run_test.go")
-	m.awaitMark(s.Key.Topic, 0, 2)
+	m.awaitMark(s.Key.Topic, 0, 3)
 }
 
 func TestAHandlerThatEndsItsGoroutineStopsRun(t *testing.T) {

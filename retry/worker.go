@@ -138,7 +138,9 @@ func (w *worker) call(ctx context.Context, r *kgo.Record) (err error) {
 			err = fmt.Errorf("panic: %v\n\n%s", v, debug.Stack())
 		}
 	}()
-	return w.handle(ctx, r)
+	err = w.handle(ctx, r)
+	_ = isPermanent(err) // Unwrapping a nil pointer in an error panics, and had better do so here.
+	return err
 }
 
 // forward writes l to topic, however long that takes.

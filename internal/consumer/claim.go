@@ -192,11 +192,11 @@ func (cl *Claim) jump(offset int64) error {
 // overrideLocked puts p where its holder says, whatever the commit and the journal say.
 func (c *Consumer) overrideLocked(p *partition, at Position, by *Lease) {
 	if at.Offset != p.marked.Offset {
-		p.journaled = false
+		p.failedAt = noOffset
 	}
 	p.moveTo(at)
 	p.forgiven = min(p.forgiven, p.skipTo)
-	if p.stage == needsCheck || p.stage == needsAnchor {
+	if p.stage == needsAnchor {
 		p.stage = reading
 	}
 	if p.pending || at.Offset != p.committed {

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/klease-io/klease/internal/env"
 )
@@ -61,6 +64,23 @@ func (c *Consumer) newMember() (*kgo.Client, error) {
 		return nil, errors.New("ConsumeRegex and TransactionalID cannot be used with a leased consumer")
 	}
 	return client, nil
+}
+
+// newProbeClient connects as the member does, but without the user's hooks, which may not expect a second client.
+func (c *Consumer) newProbeClient(ctx context.Context) (*kgo.Client, error) {
+	dial, _ := c.client.OptValue(kgo.Dialer).(func(context.Context, string, string) (net.Conn, error)) // It includes TLS.
+	mechanisms, _ := c.client.OptValue(kgo.SASL).([]sasl.Mechanism)
+	id, _ := c.client.OptValue(kgo.ClientID).(string)
+	versions, _ := c.client.OptValue(kgo.MaxVersions).(*kversion.Versions)
+	decompressor, _ := c.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	opts := []kgo.Opt{
+		kgo.WithContext(ctx), kgo.SeedBrokers(strings.Split(c.cfg.Key.Cluster, ",")...), kgo.Dialer(dial), kgo.SASL(mechanisms...),
+		kgo.ClientID(id), kgo.MaxVersions(versions), kgo.WithDecompressor(decompressor), kgo.WithLogger(ClientLog(c.log)), kgo.DisableClientMetrics(),
+	}
+	if c.readCommitted {
+		opts = append(opts, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	}
+	return kgo.NewClient(opts...)
 }
 
 // serverSide reports whether the user asked for KIP-848. An older broker gives the classic protocol all the same.

@@ -35,7 +35,7 @@ func (c *Consumer) Close(ctx context.Context, vacate bool) {
 	// Without this, closing waits out a broker that does not answer.
 	c.cancel()
 	c.client.CloseAllowingRebalance()
-	c.probes.Wait()
+	c.background.Wait()
 }
 
 // Uncommitted returns the marks that are pending, and those that closing has given up on.
@@ -85,5 +85,9 @@ func (c *Consumer) removeMember(member, instance string) error {
 	if err != nil {
 		return err
 	}
-	return kerr.ErrorForCode(resp.ErrorCode)
+	code := resp.ErrorCode
+	if code == 0 && len(resp.Members) == 1 && resp.Members[0].ErrorCode != kerr.UnknownMemberID.Code {
+		code = resp.Members[0].ErrorCode
+	}
+	return kerr.ErrorForCode(code)
 }

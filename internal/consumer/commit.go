@@ -99,7 +99,7 @@ func (l *Lease) CommitSoon() {
 	c := l.c
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !slices.ContainsFunc(c.parts, func(p *partition) bool { return p != nil && p.journaled }) {
+	if !slices.ContainsFunc(c.parts, func(p *partition) bool { return p != nil && p.journaled() }) {
 		c.scheduleLocked(c.env.Clock.Now())
 	}
 }
@@ -164,7 +164,7 @@ func (c *Consumer) commit(ctx context.Context) error {
 		c.mu.Lock()
 		left = c.pendingLocked()
 		for _, m := range left {
-			c.parts[m.Partition].journaled = true
+			c.parts[m.Partition].failedAt = m.Mark
 		}
 		c.mu.Unlock()
 	}
@@ -193,10 +193,7 @@ func (c *Consumer) attempt(ctx context.Context) error {
 		free := c.commits.free.context()
 		c.mu.Unlock()
 		c.commitSlot.give()
-		select {
-		case <-free.Done():
-		case <-ctx.Done():
-		}
+		_ = await(ctx, free) // Either way, this is what held the commit up.
 		return errRebalancing
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -258,11 +255,14 @@ func (c *Consumer) sendMarks(ctx context.Context) error {
 
 func (c *Consumer) confirmLocked(p *partition, offset int64, began time.Time) {
 	p.confirm(offset)
+	if offset >= p.failedAt || !p.pending {
+		p.failedAt = noOffset
+	}
 	if p.pending {
 		p.pendingSince = began
 		return
 	}
-	p.pendingSince, p.markedBy, p.journaled = time.Time{}, nil, false
+	p.pendingSince, p.markedBy = time.Time{}, nil
 	if p.stage == needsAnchor {
 		p.stage = reading
 		c.wakeLocked()
@@ -273,7 +273,7 @@ func (c *Consumer) confirmLocked(p *partition, offset int64, began time.Time) {
 func (c *Consumer) commitOffsets(ctx context.Context, marks map[int32]kgo.EpochOffset) (map[int32]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	a := answers{offsets: map[int32]int64{}}
+	a := answers[int64]{offsets: map[int32]int64{}}
 	c.client.CommitOffsetsSync(ctx, map[string]map[int32]kgo.EpochOffset{c.cfg.Key.Topic: marks},
 		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse, err error) {
 			if a.err = err; err != nil {

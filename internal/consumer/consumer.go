@@ -51,9 +51,9 @@ type Consumer struct {
 
 	readCommitted bool
 
-	ctx    context.Context // ends the client and all work in the background
-	cancel context.CancelFunc
-	probes sync.WaitGroup
+	ctx        context.Context // ends the client and all work in the background
+	cancel     context.CancelFunc
+	background sync.WaitGroup // chores and probes, which only a live lease starts
 
 	commitTimer, leaseTimer *env.Timer
 

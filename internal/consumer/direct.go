@@ -51,8 +51,11 @@ func FetchOnce(ctx context.Context, client *kgo.Client, leader int32, topic stri
 	return found, nil
 }
 
-// readCommitted is that isolation level on the wire.
-const readCommitted int8 = 1
+// The isolation levels on the wire.
+const (
+	readUncommitted int8 = 0
+	readCommitted   int8 = 1
+)
 
 func isolation(client *kgo.Client) int8 {
 	level, _ := client.OptValue(kgo.FetchIsolationLevel).(int8)

@@ -10,13 +10,16 @@
 //	commit.go     committed, or else
 //	journal.go    remembered for whoever is given the partition here next
 //
+// A partition that cannot be read yet waits for the holder's Resumer (resume.go) or for a question
+// to the cluster (chores.go), while the others go on.
+//
 // A partition value stands for one period of ownership: rebalance.go makes it when the group
 // assigns the partition, and drops it on a revoke or a loss. Marks live in it and nowhere else, so
 // a commit can never carry a mark from an earlier period.
 //
 // Locks are taken in this order, and only the first is ever held across a user's function:
 //
-//	Lease.preparing   one round of Resume and the other chores at a time
+//	Lease.resuming    one call of the Resumer at a time
 //	fetchSlot         one poll of franz-go at a time
 //	commitSlot        one commit at a time
 //	assigning         keeps a seek from landing in a later period of ownership

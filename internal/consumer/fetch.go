@@ -39,6 +39,11 @@ func (l *Lease) fetch(ctx context.Context) error {
 		c.mu.Unlock()
 		return nil
 	}
+	if c.commits.surrenders > 0 { // franz-go's poll would wait for it too, but deaf to ctx.
+		free := c.commits.free.context()
+		c.mu.Unlock()
+		return await(ctx, free)
+	}
 	plan := l.planLocked(time.Now())
 	wait, cancel := context.WithDeadline(ctx, plan.wakeAt)
 	defer cancel()
@@ -63,7 +68,7 @@ func (l *Lease) fetch(ctx context.Context) error {
 
 func (l *Lease) planLocked(now time.Time) fetchPlan {
 	c := l.c
-	plan := fetchPlan{wakeAt: c.watchLocked(now)}
+	plan := fetchPlan{wakeAt: env.Earlier(c.watchLocked(now), l.startChoresLocked(now))}
 	for p := range c.owned() {
 		// What cannot be delivered is not fetched, or its queue would grow without bound.
 		blocked := p.stage != reading || !l.openLocked(p)
@@ -79,7 +84,7 @@ func (l *Lease) planLocked(now time.Time) fetchPlan {
 			}
 		}
 		switch {
-		case l.needsChoreLocked(p):
+		case l.awaitsResumerLocked(p):
 			plan.wakeAt = env.Earlier(plan.wakeAt, p.retryAt)
 		case blocked:
 		case p.cursor.due(now):
@@ -183,7 +188,7 @@ func (c *Consumer) absorbLocked(topic string, f *kgo.FetchPartition) {
 
 func (c *Consumer) fetchFailedLocked(p *partition, err error) {
 	if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
-		c.truncateLocked(p, loss)
+		c.truncateLocked(p, Position{loss.ConsumedTo, loss.ConsumedToEpoch}, loss.ResetTo)
 		return
 	}
 	if errors.Is(err, kerr.OffsetOutOfRange) {
@@ -217,19 +222,21 @@ func (c *Consumer) mayBeGoneLocked(err error) bool {
 	return true
 }
 
-// truncateLocked goes back to where the log still agrees with what was read.
-func (c *Consumer) truncateLocked(p *partition, loss *kgo.ErrDataLoss) {
+// truncateLocked goes back to where the log still agrees with what was read: it had reached reached, and was cut at cut.
+func (c *Consumer) truncateLocked(p *partition, reached Position, cut int64) {
 	c.takeClaimLocked(p)
 	at := p.marked
-	if at.Offset > loss.ResetTo {
+	if at.Offset > cut {
 		// The commit follows, or the next reader would pass over the records that took these offsets.
-		at = Position{loss.ResetTo, noEpoch}
+		at = Position{cut, noEpoch}
 		c.overrideLocked(p, at, nil)
 	}
 	p.refetch(at)
 	p.watch = newWatch()
-	p.err = fmt.Errorf("lease: the log of partition %d of topic %q was truncated from offset %d to %d; reading goes on at %d: %w",
-		p.id, c.cfg.Key.Topic, loss.ConsumedTo, loss.ResetTo, at.Offset, loss)
-	c.lastErr = p.err
+	err := fmt.Errorf("lease: the log of partition %d of topic %q was truncated from offset %d to %d: %w", p.id, c.cfg.Key.Topic, reached.Offset, cut,
+		&kgo.ErrDataLoss{Topic: c.cfg.Key.Topic, Partition: p.id, ConsumedTo: reached.Offset, ConsumedToEpoch: reached.Epoch, ResetTo: cut, ResetToEpoch: noEpoch})
+	p.err, c.lastErr = err, err
 	c.shuffled.pulse()
+	// Logged as well, since the partition may go before Poll has reported it.
+	c.background.Go(func() { c.log.Error("records were lost", "error", err) })
 }

@@ -8,10 +8,10 @@ import (
 
 // carriedMark returns the journal's mark for a partition, if the group's commit shows that it is
 // still the next step: the same log, and nobody has moved the commit past the mark or below its base.
-func (c *Consumer) carriedMark(id int32, committed int64) (int64, bool) {
+func (c *Consumer) carriedMark(id int32, committed int64) (Position, bool) {
 	e, ok := c.cfg.Journal.Get(c.cfg.Key, id)
 	sameLog := e.ClusterID == c.topic.clusterID && e.TopicID == c.topic.idString()
-	return e.Mark, ok && sameLog && e.Base <= committed && committed < e.Mark
+	return Position{e.Mark, e.Epoch}, ok && sameLog && e.Base <= committed && committed < e.Mark
 }
 
 // writeJournal makes the journal mirror the owned partitions. It touches the disk only for a change.
@@ -25,9 +25,9 @@ func (c *Consumer) writeJournal() error {
 		switch {
 		case !p.placed:
 			// Its entry, if it has one, has yet to be judged.
-		case p.journaled && p.marked.Offset > p.committed:
+		case p.journaled() && p.marked.Offset > p.committed:
 			put = append(put, journal.Entry{
-				Partition: p.id, Base: p.committed, Mark: p.marked.Offset,
+				Partition: p.id, Base: p.committed, Mark: p.marked.Offset, Epoch: p.marked.Epoch,
 				ClusterID: c.topic.clusterID, TopicID: c.topic.idString(),
 			})
 		default:

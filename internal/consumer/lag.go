@@ -2,11 +2,13 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 )
 
 // Lag is how far one claim is from its partition's end.
 type Lag struct {
+	Claim                 *Claim
 	Partition             int32
 	Marked, Position, End int64
 	Stall                 error // why the position cannot move, if it cannot
@@ -55,7 +57,7 @@ func (c *Consumer) measure(claims []*Claim, ends map[int32]int64) (lags []Lag, w
 			return nil, false
 		}
 		p := claim.p
-		lags = append(lags, Lag{p.id, p.marked.Offset, p.delivered.Offset, ends[p.id], claim.stallLocked()})
+		lags = append(lags, Lag{claim, p.id, p.marked.Offset, p.delivered.Offset, ends[p.id], claim.stallLocked()})
 	}
 	return lags, true
 }
@@ -64,31 +66,55 @@ func (c *Consumer) measure(claims []*Claim, ends map[int32]int64) (lags []Lag, w
 type Bounds struct{ Start, End int64 }
 
 // Bounds returns those of every partition of the topic, whoever owns it.
-func (l *Lease) Bounds(ctx context.Context) (map[int32]Bounds, error) {
+func (l *Lease) Bounds(ctx context.Context) (bounds map[int32]Bounds, err error) {
 	c := l.c
-	bounds := map[int32]Bounds{}
-	err := c.persist(ctx, func() error {
+	err = c.persist(ctx, func() error {
 		topic, err := c.checkTopic(ctx)
-		if err != nil {
-			return err
-		}
-		ends, err := c.learnEnds(ctx, topic.partitions())
-		if err != nil {
-			return err
-		}
-		starts, err := c.listOffsets(ctx, topic.partitions(), earliest)
-		for id, end := range ends {
-			bounds[id] = Bounds{starts[id], end}
+		if err == nil {
+			bounds, err = c.bounds(ctx, topic.partitions())
 		}
 		return err
 	})
 	return bounds, err
 }
 
+// bounds returns those that it could learn, also with an error.
+func (c *Consumer) bounds(ctx context.Context, ids []int32) (map[int32]Bounds, error) {
+	ends, endErr := c.learnEnds(ctx, ids)
+	starts, startErr := c.listOffsets(ctx, ids, earliest)
+	bounds := map[int32]Bounds{}
+	for id, end := range ends {
+		if start, ok := starts[id]; ok {
+			bounds[id] = Bounds{start, end}
+		}
+	}
+	return bounds, errors.Join(endErr, startErr)
+}
+
+// Beyond describes the fault if offset, which was learnt before this call, is past all that a partition's log
+// holds. Being past its last stable offset is none.
+func (l *Lease) Beyond(ctx context.Context, partition int32, offset int64) (fault *OutOfRangeError, err error) {
+	c, ids := l.c, []int32{partition}
+	err = c.persist(ctx, func() error {
+		highs, err := c.listOffsetsUnder(ctx, ids, latest, readUncommitted)
+		if err != nil || offset <= highs[partition] {
+			return err
+		}
+		starts, err := c.listOffsets(ctx, ids, earliest)
+		fault = &OutOfRangeError{Partition: partition, Offset: offset, LogStart: starts[partition], LogEnd: highs[partition]}
+		return err
+	})
+	return fault, err
+}
+
 // Commits returns the group's commit for each of the partitions, or -1 where it has none.
-func (l *Lease) Commits(ctx context.Context, partitions []int32) (commits map[int32]int64, err error) {
-	err = l.c.persist(ctx, func() (err error) {
-		commits, err = l.c.fetchCommits(ctx, partitions)
+func (l *Lease) Commits(ctx context.Context, partitions []int32) (map[int32]int64, error) {
+	commits := map[int32]int64{}
+	err := l.c.persist(ctx, func() error {
+		found, err := l.c.fetchCommits(ctx, partitions)
+		for id, commit := range found {
+			commits[id] = commit.Offset
+		}
 		return err
 	})
 	return commits, err

@@ -11,13 +11,13 @@ import (
 
 // A Lease is one holder's turn with a Consumer.
 type Lease struct {
-	c      *Consumer
-	resume Resumer
-	reused bool
+	c        *Consumer
+	resume   Resumer
+	resuming slot // if there is a Resumer
+	reused   bool
 
 	// c.mu guards the rest.
 	life         signal // fired when the lease ends
-	preparing    slot   // made when first needed
 	since        time.Time
 	lastUse      time.Time // kept only if there is a lease timeout
 	calls        int       // under way, which is use too
@@ -30,6 +30,9 @@ type Lease struct {
 func (c *Consumer) Lease(o Option) *Lease {
 	now := c.env.Clock.Now()
 	l := &Lease{c: c, resume: o.resume, since: now, lastUse: now}
+	if l.resume != nil {
+		l.resuming = newSlot()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l.reused, c.used, c.lease = c.used, true, l

@@ -36,10 +36,10 @@ type offsets struct {
 	pending bool
 }
 
-// deliver records that all below to was handed out.
-func (o *offsets) deliver(to Position) {
+// deliver records that all below to was handed out, and that positions from since on share its epoch.
+func (o *offsets) deliver(to Position, since int64) {
 	if to.Epoch != o.delivered.Epoch {
-		o.epochSince = to.Offset
+		o.epochSince = since
 	}
 	o.delivered = to
 }

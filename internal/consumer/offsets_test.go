@@ -13,7 +13,7 @@ func TestTheMarkIsTheEndOfTheUnbrokenDoneRange(t *testing.T) {
 		const start, delivered = 5, 40
 		var o offsets
 		o.restart(Position{start, noEpoch})
-		o.deliver(Position{delivered, noEpoch})
+		o.deliver(Position{delivered, noEpoch}, delivered)
 		done := map[int64]bool{}
 		for range rapid.IntRange(1, 30).Draw(t, "marks") {
 			from := rapid.Int64Range(0, delivered).Draw(t, "from")
@@ -40,9 +40,9 @@ func TestTheMarkIsTheEndOfTheUnbrokenDoneRange(t *testing.T) {
 func TestAMarkHasAnEpochOnlyWhereItIsKnown(t *testing.T) {
 	var o offsets
 	o.restart(Position{0, noEpoch})
-	o.deliver(Position{10, 3})
-	o.deliver(Position{20, 4}) // The epoch changed somewhere in this batch.
-	o.deliver(Position{30, 4})
+	o.deliver(Position{10, 3}, 1)
+	o.deliver(Position{20, 4}, 20) // The epoch changed somewhere in this batch.
+	o.deliver(Position{30, 4}, 21)
 	for _, want := range []Position{{15, noEpoch}, {20, 4}, {25, 4}} {
 		if _, err := o.mark(0, want.Offset); err != nil || o.marked != want {
 			t.Fatalf("got %v, %v; want %v", o.marked, err, want)

@@ -7,13 +7,13 @@ import (
 )
 
 // A stage says whether a partition's records may be delivered, and if not, what it waits for.
-// The chores of prepare.go move a partition on to reading.
+// The chores of chores.go move a partition on to reading.
 type stage int
 
 const (
 	reading     stage = iota
 	needsCommit       // the offset fetch failed, so where to start is not known
-	needsCheck        // the log may have been truncated below the commit
+	needsCheck        // the leader epoch has changed, so the log may have been truncated
 	needsAnchor       // the start came from Latest or At, and must be committed first
 	needsBounds       // the offset is out of range, and the error does not say how far
 	stalled           // waiting for a Seek
@@ -38,13 +38,15 @@ type partition struct {
 	cursor cursor
 	watch  watch
 
-	stall   error     // why the stage is stalled; reported once per claim
-	err     error     // reported once, after the queue
-	retryAt time.Time // real time before which Poll does not repeat a chore that failed
+	stall   error    // why the stage is stalled; reported once per claim
+	err     error    // reported once, after the queue
+	suspect Position // what needsCheck is about
+	inChore bool
+	retryAt time.Time // real time before which a failed chore or Resume is not repeated
 
 	pendingSince time.Time
 	markedBy     *Lease // whose marks are pending
-	journaled    bool   // a commit of the mark has failed, so the journal should have it
+	failedAt     int64  // the mark when a commit last failed, until one reaches it; else noOffset
 }
 
 // cursor is what franz-go must be told before its fetches follow the partition's queue.
@@ -58,12 +60,15 @@ type cursor struct {
 	nudges  int
 }
 
+// journaled reports whether the journal should have p's mark.
+func (p *partition) journaled() bool { return p.failedAt != noOffset }
+
 // moveTo makes at the mark and the position. The queue is kept if it still follows on.
 func (p *partition) moveTo(at Position) {
-	inPlace := at.Offset == p.delivered.Offset && p.placed
-	if inPlace && at.Epoch == noEpoch {
+	if at.Epoch == noEpoch && at.Offset == p.delivered.Offset && p.placed {
 		at.Epoch = p.delivered.Epoch
 	}
+	inPlace := at == p.delivered && p.placed
 	p.restart(at)
 	if inPlace {
 		return
@@ -76,6 +81,9 @@ func (p *partition) moveTo(at Position) {
 func (p *partition) refetch(at Position) {
 	p.queue, p.fetched = nil, at
 	p.cursor.astray = true
+	if p.stage == needsCheck {
+		p.stage = reading // The records that are fetched next raise the doubt again, if it still stands.
+	}
 	if p.stage == needsBounds || p.stage == stalled {
 		p.stage, p.stall = reading, nil
 		// After an error franz-go leaves the partition out of its fetches for a while.
@@ -99,24 +107,33 @@ func (p *partition) take(limit int) Batch {
 	p.queue = nil
 	if limit > 0 && len(b.Records) > limit {
 		b.Records, p.queue = b.Records[:limit:limit], b.Records[limit:]
-		b.Next = After(b.Records[limit-1])
+		b.Next = after(b.Records[limit-1])
 	}
-	p.deliver(b.Next)
+	since := b.Next.Offset
+	if len(b.Records) > 0 && b.Records[0].LeaderEpoch == b.Next.Epoch {
+		since = b.Records[0].Offset + 1
+	}
+	p.deliver(b.Next, since)
 	p.watch.see(b.Next.Offset)
 	return b
 }
 
-// After returns the position that follows r.
-func After(r *kgo.Record) Position { return Position{r.Offset + 1, r.LeaderEpoch} }
+// after returns the position that follows r.
+func after(r *kgo.Record) Position { return Position{r.Offset + 1, r.LeaderEpoch} }
 
 // enqueue adds fetched records to the queue, leaving out transaction markers. It reuses their slice.
 func (p *partition) enqueue(records []*kgo.Record) {
-	kept := records[:0]
+	kept, before := records[:0], p.fetched
 	for _, r := range records {
 		if r.Offset < p.fetched.Offset {
 			continue // A probe has already passed it.
 		}
-		p.fetched = After(r)
+		// A log that was truncated and has grown again goes on in another epoch. franz-go looks out for
+		// that only while it follows a leader change, not across a seek or a restart.
+		if r.LeaderEpoch != p.fetched.Epoch && p.fetched == before && before.Epoch != noEpoch && p.stage == reading {
+			p.stage, p.suspect = needsCheck, before
+		}
+		p.fetched = after(r)
 		if !r.Attrs.IsControl() {
 			repairTimestamp(r)
 			kept = append(kept, r)

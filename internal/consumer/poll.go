@@ -23,7 +23,7 @@ type step int
 
 const (
 	stepReturn step = iota
-	stepPrepare
+	stepResume
 	stepFetch
 )
 
@@ -34,8 +34,8 @@ func (l *Lease) Poll(ctx context.Context, maxRecords int) (Batch, error) {
 		switch next {
 		case stepReturn:
 			return b, err
-		case stepPrepare:
-			err = l.During(ctx, func(ctx context.Context) error { return l.prepare(ctx, false) })
+		case stepResume:
+			err = l.During(ctx, func(ctx context.Context) error { return l.askResumer(ctx, false) })
 		case stepFetch:
 			err = l.During(ctx, l.fetch)
 		}
@@ -64,9 +64,9 @@ func (l *Lease) tryPoll(ctx context.Context, maxRecords int) (Batch, step, error
 		return Batch{}, next, nil
 	}
 	c.turn = int(p.id) + 1
-	claim := l.claimLocked(p)
 	switch {
 	case l.deliverableLocked(p):
+		l.claimLocked(p)
 		caughtUp := p.watch.caughtUp // The batch that reaches the end is still part of the backlog.
 		b := p.take(maxRecords)
 		c.observeDelay(b, caughtUp)
@@ -76,6 +76,7 @@ func (l *Lease) tryPoll(ctx context.Context, maxRecords int) (Batch, step, error
 		p.err = nil
 		return Batch{}, stepReturn, err
 	default:
+		claim := l.claimLocked(p)
 		claim.warned = true
 		return Batch{}, stepReturn, claim.stallLocked()
 	}
@@ -91,20 +92,22 @@ func (c *Consumer) troubleLocked() error {
 	return err
 }
 
-// nextLocked finds the partition whose turn it is, with a batch or an error to return or a chore to do.
+// nextLocked finds the partition whose turn it is, with a batch or an error to return or a Resumer to ask.
 func (l *Lease) nextLocked() (*partition, step) {
 	c := l.c
 	for i := range c.parts {
 		p := c.parts[(c.turn+i)%len(c.parts)]
 		switch {
-		case p == nil || p.stage == leaving:
+		case p == nil || !p.placed || p.stage == leaving:
 		case l.deliverableLocked(p):
 			return p, stepReturn
-		case l.needsChoreLocked(p):
+		case p.err != nil:
+			return p, stepReturn
+		case l.awaitsResumerLocked(p):
 			if !time.Now().Before(p.retryAt) {
-				return p, stepPrepare
+				return p, stepResume
 			}
-		case p.err != nil, p.stage == stalled && (p.claim == nil || !p.claim.warned):
+		case p.stage == stalled && (p.claim == nil || !p.claim.warned):
 			return p, stepReturn
 		}
 	}

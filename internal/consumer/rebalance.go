@@ -42,7 +42,7 @@ func (c *Consumer) onCommitsFetched(_ context.Context, fetched map[string]map[in
 			// franz-go leaves out a partition whose offset fetch failed, and gives "no commit" as the log's start.
 			if offset, ok := fetched[c.cfg.Key.Topic][id]; ok {
 				commit := offset.EpochOffset()
-				c.placeLocked(p, Position{max(commit.Offset, noOffset), commit.Epoch})
+				c.placeLocked(p, Position{max(commit.Offset, noOffset), max(commit.Epoch, noEpoch)})
 				p.cursor.astray = false
 			}
 		}
@@ -57,7 +57,7 @@ func (c *Consumer) onCommitsFetched(_ context.Context, fetched map[string]map[in
 }
 
 func (c *Consumer) gainLocked(id int32) *partition {
-	p := &partition{id: id, stage: needsCommit, cursor: cursor{astray: true}, watch: newWatch()}
+	p := &partition{id: id, stage: needsCommit, failedAt: noOffset, cursor: cursor{astray: true}, watch: newWatch()}
 	p.committed = noOffset
 	if missing := int(id) + 1 - len(c.parts); missing > 0 {
 		c.parts = append(c.parts, make([]*partition, missing)...)
@@ -74,14 +74,14 @@ func (c *Consumer) placeLocked(p *partition, commit Position) {
 	next := reading
 	switch {
 	case carried:
-		p.moveTo(Position{mark, noEpoch})
-		p.journaled = true
+		p.moveTo(mark)
+		p.failedAt = mark.Offset
 		c.pendLocked(p, nil)
+		if anchored && commit.Offset == noOffset {
+			next = needsAnchor
+		}
 	case commit.Offset != noOffset:
 		p.moveTo(commit)
-		if commit.Epoch != noEpoch {
-			next = needsCheck
-		}
 	case anchored:
 		p.moveTo(Position{start, noEpoch})
 		c.pendLocked(p, nil)
@@ -143,7 +143,7 @@ func (c *Consumer) surrender(ctx context.Context, ids []int32, mayCommit bool) {
 	var left []Uncommitted
 	for _, p := range going {
 		if p.pending {
-			p.journaled = true
+			p.failedAt = p.marked.Offset
 			left = append(left, Uncommitted{c.cfg.Key, p.id, p.marked.Offset})
 		}
 	}

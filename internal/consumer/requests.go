@@ -77,12 +77,12 @@ func (c *Consumer) describeTopic(ctx context.Context) (topicInfo, error) {
 
 // answers collects what a broker says of each partition. What it says of some stands even if
 // it fails for others.
-type answers struct {
-	offsets map[int32]int64
+type answers[T int64 | Position] struct {
+	offsets map[int32]T
 	err     error
 }
 
-func (a *answers) add(partition int32, offset int64, code int16) {
+func (a *answers[T]) add(partition int32, offset T, code int16) {
 	if err := kerr.ErrorForCode(code); err != nil {
 		a.err = fmt.Errorf("partition %d: %w", partition, err)
 		return
@@ -90,7 +90,7 @@ func (a *answers) add(partition int32, offset int64, code int16) {
 	a.offsets[partition] = offset
 }
 
-func (a *answers) result(doing string, asked int) (map[int32]int64, error) {
+func (a *answers[T]) result(doing string, asked int) (map[int32]T, error) {
 	if a.err == nil && len(a.offsets) < asked {
 		a.err = errors.New("the broker left a partition out of its answer")
 	}
@@ -102,6 +102,10 @@ func (a *answers) result(doing string, asked int) (map[int32]int64, error) {
 
 // listOffsets returns each partition's first offset from timestamp on, or -1.
 func (c *Consumer) listOffsets(ctx context.Context, ids []int32, timestamp int64) (map[int32]int64, error) {
+	return c.listOffsetsUnder(ctx, ids, timestamp, isolation(c.client))
+}
+
+func (c *Consumer) listOffsetsUnder(ctx context.Context, ids []int32, timestamp int64, isolation int8) (map[int32]int64, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
@@ -114,10 +118,10 @@ func (c *Consumer) listOffsets(ctx context.Context, ids []int32, timestamp int64
 		topic.Partitions = append(topic.Partitions, p)
 	}
 	req := kmsg.NewPtrListOffsetsRequest()
-	req.IsolationLevel = isolation(c.client)
+	req.IsolationLevel = isolation
 	req.Topics = append(req.Topics, topic)
 	resp, err := req.RequestWith(ctx, c.client)
-	a := answers{map[int32]int64{}, err}
+	a := answers[int64]{map[int32]int64{}, err}
 	if resp != nil {
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
@@ -145,7 +149,7 @@ func (c *Consumer) epochEnds(ctx context.Context, positions map[int32]Position) 
 	req.ReplicaID = -1
 	req.Topics = append(req.Topics, topic)
 	resp, err := req.RequestWith(ctx, c.client)
-	a := answers{map[int32]int64{}, err}
+	a := answers[int64]{map[int32]int64{}, err}
 	if resp != nil {
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
@@ -157,7 +161,7 @@ func (c *Consumer) epochEnds(ctx context.Context, positions map[int32]Position) 
 }
 
 // fetchCommits returns the group's commit for each partition, or -1 where it has none.
-func (c *Consumer) fetchCommits(ctx context.Context, ids []int32) (map[int32]int64, error) {
+func (c *Consumer) fetchCommits(ctx context.Context, ids []int32) (map[int32]Position, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
@@ -170,14 +174,14 @@ func (c *Consumer) fetchCommits(ctx context.Context, ids []int32) (map[int32]int
 	req.RequireStable = true
 	req.Groups = append(req.Groups, group)
 	resp, err := req.RequestWith(ctx, c.client)
-	a := answers{map[int32]int64{}, err}
+	a := answers[Position]{map[int32]Position{}, err}
 	if err == nil && len(resp.Groups) == 1 {
 		a.err = kerr.ErrorForCode(resp.Groups[0].ErrorCode)
 	}
 	if a.err == nil && len(resp.Groups) == 1 {
 		for _, t := range resp.Groups[0].Topics {
 			for _, p := range t.Partitions {
-				a.add(p.Partition, max(p.Offset, noOffset), p.ErrorCode)
+				a.add(p.Partition, Position{max(p.Offset, noOffset), max(p.LeaderEpoch, noEpoch)}, p.ErrorCode)
 			}
 		}
 	}

@@ -3,102 +3,96 @@ package consumer
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 )
 
 // A Resumer says where claims begin. It gives one answer for each partition, in their order.
 type Resumer func(ctx context.Context, partitions []int32) []Answer
 
-// An Answer is where a holder's own store says that a partition goes on.
+// An Answer is where a holder's own store says that a partition goes on. With an epoch, no record
+// is delivered from there if the log has since been truncated below it.
 type Answer struct {
 	Position
 	OK  bool // false leaves the position alone
 	Err error
 }
 
-// askResumer begins the claims that have none.
-func (r round) askResumer(ctx context.Context) error {
-	l, c := r.lease, r.lease.c
+// awaitsResumerLocked reports whether p's next claim cannot begin until the Resumer has spoken.
+func (l *Lease) awaitsResumerLocked(p *partition) bool {
+	return l.resume != nil && p.claim == nil && p.placed && p.stage != leaving
+}
+
+// askResumer begins the claims that wait for it: all of them, or those that have not just failed.
+// It runs on the holder's goroutine, since it calls the holder's function.
+func (l *Lease) askResumer(ctx context.Context, all bool) error {
+	c := l.c
 	if l.resume == nil {
 		return nil
 	}
-	unclaimed := func(p *partition) bool { return p.claim == nil && p.stage != needsCommit }
-	ids := r.ids(unclaimed)
-	if len(ids) == 0 {
+	if err := l.resuming.take(ctx); err != nil {
+		return err
+	}
+	defer l.resuming.give()
+
+	var parts []*partition
+	now := time.Now()
+	c.mu.Lock()
+	for p := range c.owned() {
+		if l.awaitsResumerLocked(p) && (all || !now.Before(p.retryAt)) {
+			parts = append(parts, p)
+		}
+	}
+	// One whose answer never comes in time must not keep the others from being asked.
+	slices.SortStableFunc(parts, func(a, b *partition) int { return a.retryAt.Compare(b.retryAt) })
+	c.mu.Unlock()
+	if len(parts) == 0 {
 		return nil
 	}
-	answers := map[int32]Answer{}
-	for i, a := range l.resume(ctx, ids) {
+
+	overruled, err := l.applyAnswers(ctx, parts, l.resume(ctx, idsOf(parts)))
+	if overruled {
+		c.mirrorJournal()
+	}
+	return err
+}
+
+// applyAnswers returns the first error, and whether a mark of the journal's may have been overruled.
+func (l *Lease) applyAnswers(ctx context.Context, parts []*partition, answers []Answer) (overruled bool, first error) {
+	c := l.c
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer c.wakeLocked()
+	for i, p := range parts {
+		a := answers[i]
 		if a.Err == nil && a.OK && a.Offset < 0 {
 			a.Err = fmt.Errorf("the offset %d is negative", a.Offset)
 		}
-		answers[ids[i]] = a
-	}
-	first := r.checkAnswers(ctx, answers)
-
-	moved := false
-	r.each(unclaimed, func(p *partition) {
-		switch a, ok := answers[p.id]; {
-		case !ok:
+		switch {
+		case c.lease != l || !c.ownsLocked(p) || p.claim != nil:
 		case a.Err == nil:
 			if a.OK {
-				moved = moved || p.journaled
+				overruled = overruled || p.journaled()
 				c.overrideLocked(p, a.Position, nil)
 			}
 			l.claimLocked(p).resumed = a.OK
 		case first == nil:
 			first = fmt.Errorf("lease: resuming partition %d of topic %q: %w", p.id, c.cfg.Key.Topic, a.Err)
-		}
-	})
-	if moved {
-		c.mirrorJournal()
-	}
-	return first
-}
-
-// checkAnswers fails the answers that the log no longer reaches in their epoch, and removes those
-// that cannot be checked now. It skips a position that this consumer came to by reading.
-func (r round) checkAnswers(ctx context.Context, answers map[int32]Answer) error {
-	c := r.lease.c
-	doubtful := map[int32]Position{}
-	r.each(func(p *partition) bool { return answers[p.id].OK }, func(p *partition) {
-		if a := answers[p.id]; a.Err == nil && a.Epoch != noEpoch && (p.stage != reading || a.Position != p.marked) {
-			doubtful[p.id] = a.Position
-		}
-	})
-	ends, err := c.epochEnds(ctx, doubtful)
-	for id, at := range doubtful {
-		end, ok := ends[id]
-		if !ok {
-			delete(answers, id)
-		} else if loss := c.lossAt(id, at, end); loss != nil {
-			answers[id] = Answer{Err: loss}
+			p.retryAt = time.Now().Add(choreBackoff)
+		case ctx.Err() == nil:
+			p.retryAt = time.Now().Add(choreBackoff)
 		}
 	}
-	return r.passing(ctx, err)
+	if first != nil && ctx.Err() == nil {
+		c.lastErr = first
+	}
+	return overruled, first
 }
 
-// An Option is a pool.Option, which the packages built on the pool can make too.
-type Option struct {
-	resume Resumer
-
-	// These count only if the Acquire opens the consumer.
-	ConfigOf *Key          // the key that the user's Consumer function is asked about, if not its own
-	Adjust   func(*Config) // overrules the answer
-}
-
-// WithResumer has r asked where each claim begins.
-func WithResumer(r Resumer) Option { return Option{resume: r} }
-
-// Merge returns o with what other sets.
-func (o Option) Merge(other Option) Option {
-	if other.resume != nil {
-		o.resume = other.resume
+func idsOf(parts []*partition) []int32 {
+	ids := make([]int32, len(parts))
+	for i, p := range parts {
+		ids[i] = p.id
 	}
-	if other.ConfigOf != nil {
-		o.ConfigOf = other.ConfigOf
-	}
-	if other.Adjust != nil {
-		o.Adjust = other.Adjust
-	}
-	return o
+	return ids
 }

@@ -60,7 +60,7 @@ func (l *Lease) tryClaims(ctx context.Context) (claims []*Claim, settled bool, e
 	if !settled {
 		return nil, false, nil
 	}
-	if err := l.prepare(ctx, true); err != nil {
+	if err := l.askResumer(ctx, true); err != nil {
 		return nil, false, err
 	}
 
@@ -69,8 +69,11 @@ func (l *Lease) tryClaims(ctx context.Context) (claims []*Claim, settled bool, e
 	if err := l.useLocked(); err != nil {
 		return nil, false, err
 	}
+	if slices.ContainsFunc(c.parts, func(p *partition) bool { return p != nil && !p.placed }) {
+		l.startChoresLocked(time.Now())
+	}
 	for p := range c.owned() {
-		unready := p.stage == leaving || p.stage == needsCommit || p.stage == needsCheck || p.claim == nil && l.resume != nil
+		unready := p.stage == leaving || !p.placed || l.awaitsResumerLocked(p)
 		if _, found := slices.BinarySearch(ours, p.id); unready || !found {
 			return nil, false, nil
 		}

@@ -51,6 +51,16 @@ func (s *signal) pulse() {
 
 func (s *signal) fired() bool { return s.cause != nil }
 
+// await waits until event is done, or returns ctx's error.
+func await(ctx, event context.Context) error {
+	select {
+	case <-event.Done():
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // Until returns a child of ctx that is also done when other is.
 func Until(ctx, other context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)

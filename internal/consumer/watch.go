@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/env"
 )
@@ -16,6 +15,7 @@ import (
 // a partition's end has moved, that its tail has nothing to deliver, or that the topic is gone.
 const (
 	refreshEvery = 2 * time.Second
+	goneAfter    = 3 * time.Second
 	silenceAfter = 250 * time.Millisecond
 )
 
@@ -37,7 +37,8 @@ func (w *watch) see(position int64) {
 type watchState struct {
 	busy              bool
 	refreshAt, lookAt time.Time
-	partitions        int // how many the topic had at the last look
+	missingSince      time.Time // the brokers have said ever since that the topic does not exist
+	partitions        int       // how many the topic had at the last look
 }
 
 // watchLocked starts a look at the cluster if one is due, and returns when to call it again.
@@ -67,7 +68,7 @@ func (c *Consumer) watchLocked(now time.Time) time.Time {
 	}
 	if len(silent) > 0 || !now.Before(w.refreshAt) {
 		w.busy = true
-		c.probes.Go(func() { c.look(silent) })
+		c.background.Go(func() { c.look(silent) })
 		return now.Add(silenceAfter)
 	}
 	if behind {
@@ -126,6 +127,15 @@ func (c *Consumer) checkTopic(ctx context.Context) (topicInfo, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	w := &c.watching
+	if missing {
+		// One broker may not have heard of a new topic yet.
+		if w.missingSince = env.Earlier(w.missingSince, time.Now()); time.Since(w.missingSince) < goneAfter && c.broken == nil {
+			return topic, err
+		}
+	} else {
+		w.missingSince = time.Time{}
+	}
 	if missing || topic.id != c.topic.id {
 		c.breakLocked()
 	}
@@ -153,7 +163,7 @@ func (c *Consumer) probe(topic topicInfo, silent map[int32]int64) error {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, requestTimeout)
-	client, err := kgo.NewClient(c.clientOptions(ctx)...)
+	client, err := c.newProbeClient(ctx)
 	if err != nil {
 		cancel()
 		return err

@@ -20,7 +20,7 @@ const (
 
 	sumSize    = 4
 	headerSize = len(magic) + 2 + 4 + sumSize // magic, version, the file's length, checksum
-	fixedSize  = 4 + 8 + 8                    // partition, base, mark
+	fixedSize  = 4 + 8 + 8 + 4                // partition, base, mark, epoch
 
 	// maxFileSize leaves room for Kafka's longest group name, of 32 KiB, and a long bootstrap list.
 	maxFileSize = 128 << 10
@@ -39,6 +39,7 @@ func encode(key Key, e Entry) ([]byte, error) {
 	body := binary.BigEndian.AppendUint32(nil, uint32(e.Partition))
 	body = binary.BigEndian.AppendUint64(body, uint64(e.Base))
 	body = binary.BigEndian.AppendUint64(body, uint64(e.Mark))
+	body = binary.BigEndian.AppendUint32(body, uint32(e.Epoch))
 	body = appendStrings(body, key.Topic, key.Group, key.Cluster, e.ClusterID, e.TopicID)
 	size := headerSize + len(body) + sumSize
 	if size > maxFileSize {
@@ -102,6 +103,7 @@ func parseBody(body []byte) (key Key, e Entry, ok bool) {
 	e.Partition = int32(binary.BigEndian.Uint32(body))
 	e.Base = int64(binary.BigEndian.Uint64(body[4:]))
 	e.Mark = int64(binary.BigEndian.Uint64(body[12:]))
+	e.Epoch = int32(binary.BigEndian.Uint32(body[20:]))
 	rest := body[fixedSize:]
 	for _, s := range []*string{&key.Topic, &key.Group, &key.Cluster, &e.ClusterID, &e.TopicID} {
 		if len(rest) < 4 || int64(binary.BigEndian.Uint32(rest)) > int64(len(rest)-4) {

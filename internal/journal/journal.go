@@ -30,6 +30,7 @@ type Key struct{ Topic, Group, Cluster string }
 type Entry struct {
 	Partition          int32
 	Base, Mark         int64 // Base is the last offset known to be committed, or -1 for none
+	Epoch              int32 // the leader epoch of the offset before Mark, or -1
 	ClusterID, TopicID string
 }
 

@@ -177,7 +177,7 @@ func TestSizeLimitIsTheSameForWritingAndReading(t *testing.T) {
 func TestVersion1IsStillRead(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS("testdata/v1")))
-	expect(t, mustOpen(t, disk.OS{}, dir), Entry{Partition: 7, Base: -1, Mark: 5_000_000_000, ClusterID: "cluster", TopicID: "topic"})
+	expect(t, mustOpen(t, disk.OS{}, dir), Entry{Partition: 7, Base: -1, Mark: 5_000_000_000, Epoch: 12, ClusterID: "cluster", TopicID: "topic"})
 }
 
 func FuzzDecode(f *testing.F) {

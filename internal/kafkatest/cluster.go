@@ -62,9 +62,13 @@ func newFake(t testing.TB, opts ...kfake.Opt) *kfake.Cluster {
 func Connect(t testing.TB, addrs string) *Cluster {
 	t.Helper()
 	c := &Cluster{Addrs: addrs, t: t}
-	c.client = c.Client()
-	c.Admin = kadm.NewClient(c.client)
+	c.reconnect()
 	return c
+}
+
+func (c *Cluster) reconnect() {
+	c.client = c.Client(kgo.ProducerLinger(time.Second)) // ProduceSync does not wait for it, and what it is given makes one batch.
+	c.Admin = kadm.NewClient(c.client)
 }
 
 // Client returns a client that produces each record to its Partition. It is closed with the test.
@@ -76,7 +80,6 @@ func (c *Cluster) Client(opts ...kgo.Opt) *kgo.Client {
 		kgo.ProducerLinger(0),
 		kgo.MetadataMinAge(10 * time.Millisecond),
 		kgo.UnknownTopicRetries(-1),
-		kgo.AlwaysRetryEOF(),
 	}, opts...)...)
 	Must(c.t, err)
 	c.t.Cleanup(client.Close)
@@ -95,7 +98,10 @@ func StartStoppable(t testing.TB, port int) (c *Cluster, stop, start func()) {
 	c = StartFake(t, kfake.NumBrokers(1), kfake.DataDir(dir))
 	port, err := strconv.Atoi(c.Addrs[strings.LastIndex(c.Addrs, ":")+1:])
 	Must(t, err)
-	return c, func() { c.Fake.Close() }, func() { c.Fake = newFake(t, kfake.Ports(port), kfake.DataDir(dir)) }
+	return c, func() { c.Fake.Close() }, func() {
+		c.Fake = newFake(t, kfake.Ports(port), kfake.DataDir(dir))
+		c.reconnect()
+	}
 }
 
 func startPrivateKafka(t testing.TB, port int) (c *Cluster, stop, start func()) {
@@ -115,7 +121,11 @@ func startPrivateKafka(t testing.TB, port int) (c *Cluster, stop, start func()) 
 	script("start")
 	_, addrs, _ := strings.Cut(script("env"), "KLEASE_TEST_KAFKA='")
 	addrs, _, _ = strings.Cut(addrs, "'")
-	return Connect(t, addrs), func() { script("kill-kafka", "1") }, func() { script("start-kafka", "1") }
+	c = Connect(t, addrs)
+	return c, func() { script("kill-kafka", "1") }, func() {
+		script("start-kafka", "1")
+		c.reconnect()
+	}
 }
 
 // Patience bounds any wait in a test.

@@ -14,9 +14,11 @@ func (c *Cluster) RetryCommitsForEver() {
 	c.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.CoordinatorLoadInProgress, Count: -1})
 }
 
-// EndEpochsAt has kfake say that every leader epoch ended at offset, as Kafka does once an unclean
-// election has truncated the log there.
-func (c *Cluster) EndEpochsAt(offset int64) {
+// TruncateAt has kfake look as Kafka does after an unclean election: partition 0 has a new leader,
+// who says that the last epoch ended at offset. The records stay.
+func (t *Topic) TruncateAt(offset int64) {
+	c := t.Cluster
+	defer func() { Must(t.t, c.Fake.MoveTopicPartition(t.Key.Topic, 0, (c.Fake.LeaderFor(t.Key.Topic, 0)+1)%3)) }()
 	c.Fake.ControlKey(kmsg.OffsetForLeaderEpoch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		c.Fake.KeepControl()
 		resp := request.ResponseKind().(*kmsg.OffsetForLeaderEpochResponse)
