@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"runtime"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/klease-io/klease/internal/backoff"
 	"github.com/klease-io/klease/internal/env"
-	"github.com/klease-io/klease/internal/layout"
 )
 
 // An archive is a Store and a Format together, with the retries and the checks that the chains need.
@@ -22,6 +25,11 @@ type archive struct {
 	format   Format
 	patience time.Duration // with a store that keeps failing, in real time
 
+	// encoders limits the segments that are written at once. There are more than cores, because
+	// some are always waiting for the store.
+	encoders    *semaphore.Weighted
+	maxEncoders int
+
 	exclusive atomic.Bool // the store has been seen to refuse a second Create
 
 	mu     sync.Mutex
@@ -29,7 +37,11 @@ type archive struct {
 }
 
 func newArchive(e *env.Env, store Store, format Format) *archive {
-	return &archive{env: e, store: store, format: format, patience: 2 * time.Minute, newest: map[chainID]Info{}}
+	n := runtime.GOMAXPROCS(0) + 4
+	return &archive{
+		env: e, store: store, format: format, patience: 2 * time.Minute,
+		encoders: semaphore.NewWeighted(int64(n)), maxEncoders: n, newest: map[chainID]Info{},
+	}
 }
 
 // lasting marks an error that trying again would not mend.
@@ -37,27 +49,37 @@ type lasting struct{ error }
 
 func (l lasting) Unwrap() error { return l.error }
 
+// unresolved is a store's failure that was still being retried when the context ended.
+type unresolved struct{ cancelled, last error }
+
+func (u unresolved) Error() string   { return fmt.Sprintf("%v (last error: %v)", u.cancelled, u.last) }
+func (u unresolved) Unwrap() []error { return []error{u.cancelled, u.last} }
+
 // persist repeats op, with backoff, until it succeeds or patience runs out.
 func (a *archive) persist(ctx context.Context, doing string, op func() error) error {
 	var giveUpAt time.Time
+	var last error
 	for failures := 1; ; failures++ {
 		err := op()
-		if err == nil {
+		switch {
+		case err == nil:
 			return nil
-		}
-		if ctx.Err() != nil {
+		case ctx.Err() != nil && last == nil:
 			return fmt.Errorf("segment: %s: %w", doing, ctx.Err())
-		}
-		a.env.Add(env.StoreFailed, 1)
-		if failures == 1 {
+		case ctx.Err() != nil:
+			return unresolved{ctx.Err(), last}
+		case failures == 1:
 			giveUpAt = time.Now().Add(a.patience)
 		}
-		if _, hopeless := errors.AsType[lasting](err); hopeless || errors.Is(err, fs.ErrPermission) || time.Now().After(giveUpAt) {
-			return fmt.Errorf("segment: %s: %w", doing, err)
+		a.env.Add(env.StoreFailed, 1)
+		last = fmt.Errorf("segment: %s: %w", doing, err)
+		_, hopeless := errors.AsType[lasting](err)
+		if hopeless || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENAMETOOLONG) || time.Now().After(giveUpAt) {
+			return last
 		}
 		a.env.Log.Warn("the store failed; will try again", "doing", doing, "error", err)
-		if done := backoff.Sleep(ctx, backoff.Delay(50*time.Millisecond, 5*time.Second, failures)); done != nil {
-			return fmt.Errorf("segment: %s: %w (last error: %w)", doing, done, err)
+		if cancelled := backoff.Sleep(ctx, backoff.Delay(50*time.Millisecond, 5*time.Second, failures)); cancelled != nil {
+			return unresolved{cancelled, last}
 		}
 	}
 }
@@ -125,44 +147,4 @@ func (f *watchedFile) ReadAt(p []byte, off int64) (int, error) {
 		f.err.Store(&err)
 	}
 	return n, err
-}
-
-// adopt ties the topic's folder to this log and format, or checks that it already is.
-func (a *archive) adopt(ctx context.Context, source layout.Manifest) error {
-	name := layout.ManifestName(source.Topic)
-	return a.persist(ctx, "checking the topic's folder", func() error {
-		err := a.checkManifest(ctx, name, source)
-		if errors.Is(err, fs.ErrNotExist) {
-			if err = a.create(ctx, name, source.Write); errors.Is(err, fs.ErrExist) {
-				err = a.checkManifest(ctx, name, source)
-			}
-		}
-		if err != nil || a.exclusive.Load() {
-			return err
-		}
-		// Writing the same bytes again is a harmless way to learn whether the store would let a rival overwrite.
-		switch err := a.create(ctx, name, source.Write); {
-		case err == nil:
-			return lasting{fmt.Errorf("the store let %s be created twice, so it cannot keep rival writers apart; use one that honours create-if-absent", name)}
-		case !errors.Is(err, fs.ErrExist):
-			return err
-		}
-		a.exclusive.Store(true)
-		return nil
-	})
-}
-
-func (a *archive) checkManifest(ctx context.Context, name string, source layout.Manifest) error {
-	var stored layout.Manifest
-	err := a.read(ctx, name, func(f File) (err error) {
-		stored, err = layout.ReadManifest(f, f.Size())
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if err := source.Differs(stored); err != nil {
-		return lasting{fmt.Errorf("%s says that the folder %w; write to a new folder", name, err)}
-	}
-	return nil
 }

@@ -5,11 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"strings"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/klease-io/klease/internal/env"
 	"github.com/klease-io/klease/internal/spool"
@@ -87,11 +84,6 @@ type Builder struct {
 	cfg     Config
 	archive *archive
 	spools  *spool.Space
-
-	// publishers limits the segments that are encoded at once. It is more than the cores,
-	// because some are always waiting for the store.
-	publishers    *semaphore.Weighted
-	maxPublishers int
 }
 
 // NewBuilder checks cfg. A Builder holds nothing between assignments, so it needs no closing.
@@ -110,9 +102,8 @@ func NewBuilder(p *pool.Pool, cfg Config) (*Builder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("segment: %w", err)
 	}
-	b := &Builder{pool: p, env: env.Of(p), cfg: cfg, spools: spools, maxPublishers: runtime.GOMAXPROCS(0) + 4}
+	b := &Builder{pool: p, env: env.Of(p), cfg: cfg, spools: spools}
 	b.archive = newArchive(b.env, cfg.Store, cfg.Format)
-	b.publishers = semaphore.NewWeighted(int64(b.maxPublishers))
 	return b, nil
 }
 

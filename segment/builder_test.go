@@ -165,7 +165,7 @@ func TestPastMaxMemorySegmentsSpillAndAreNotCutShort(t *testing.T) {
 	}
 	s.Produce(40, all...)
 	spill := t.TempDir()
-	cfg := segment.Config{MaxMemory: 256 << 10, SpillDir: spill}
+	cfg := segment.Config{MaxMemory: 64 << 10, SpillDir: spill}
 
 	// With nowhere to spill it fails, which shows that it does not just take more memory.
 	p := kt.NewProcess(t)

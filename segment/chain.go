@@ -28,6 +28,7 @@ func (r *run) chainEnds(ctx context.Context, partitions []int32) []consumer.Answ
 	for i, partition := range partitions {
 		lookups.Go(func() error {
 			last, ok, err := r.archive.last(ctx, chainID{r.source, partition})
+			r.noteUnresolved(err)
 			answers[i] = consumer.Answer{Position: consumer.Position{Offset: last.End, Epoch: last.LeaderEpoch}, OK: ok, Err: err}
 			return nil
 		})
@@ -36,8 +37,8 @@ func (r *run) chainEnds(ctx context.Context, partitions []int32) []consumer.Answ
 	return answers
 }
 
-// last returns the newest segment of a chain. Once one is known, that takes one request however
-// long the chain is, and another few if it has grown since.
+// last returns the newest segment of a chain. Once one is known, that takes the same few
+// requests however long the chain is.
 func (a *archive) last(ctx context.Context, chain chainID) (last Info, ok bool, err error) {
 	if err := ctx.Err(); err != nil {
 		return Info{}, false, err
@@ -50,11 +51,8 @@ func (a *archive) last(ctx context.Context, chain chainID) (last Info, ok bool, 
 		if err == nil && name == "" && known.Name != "" {
 			name, err = a.lastName(ctx, chain, "")
 		}
-		switch ok = name != ""; {
-		case err != nil || !ok:
-		case name == known.Name:
-			last = known
-		default:
+		// Read again even if the name is known: the file may have been removed and written anew, cut otherwise.
+		if ok = name != ""; ok && err == nil {
 			last, err = a.readInfo(ctx, chain, name)
 		}
 		return err
@@ -89,7 +87,7 @@ func (a *archive) readInfo(ctx context.Context, chain chainID, name string) (inf
 	}
 	stored := layout.Manifest{ClusterID: info.ClusterID, Topic: info.Topic, TopicID: info.TopicID, Extension: chain.source.Extension}
 	if err := chain.source.Differs(stored); err != nil {
-		return Info{}, lasting{fmt.Errorf("%s %w; write to a new folder", name, err)}
+		return Info{}, lasting{fmt.Errorf("%s %w; %s", name, err, startAnew)}
 	}
 	place := layout.Place{Topic: info.Topic, Partition: info.Partition, Start: info.Start, Extension: stored.Extension}
 	if place.Name() != name || info.End <= info.Start {
@@ -99,23 +97,25 @@ func (a *archive) readInfo(ctx context.Context, chain chainID, name string) (inf
 	return info, nil
 }
 
-// publish adds a segment to its chain. It reports false if a rival has put another in its place.
-func (a *archive) publish(ctx context.Context, source layout.Manifest, info Info, records iter.Seq2[*kgo.Record, error]) (won bool, err error) {
+// publish adds a segment to its chain, and returns the one that is there now: this one, or a rival's.
+func (a *archive) publish(ctx context.Context, source layout.Manifest, info Info, records iter.Seq2[*kgo.Record, error]) (winner Info, err error) {
 	chain := chainID{source, info.Partition}
-	winner := info
 	err = a.persist(ctx, "publishing "+info.Name, func() error {
+		// For one try only, so that a partition whose uploads fail does not keep the others waiting.
+		if err := a.encoders.Acquire(ctx, 1); err != nil {
+			return err
+		}
 		err := a.create(ctx, info.Name, func(w io.Writer) error { return a.encode(ctx, w, info, records) })
-		if errors.Is(err, fs.ErrExist) {
+		a.encoders.Release(1)
+		if winner = info; errors.Is(err, fs.ErrExist) {
 			winner, err = a.readInfo(ctx, chain, info.Name)
 		}
 		return err
 	})
-	if err != nil {
-		return false, err
+	if err == nil {
+		a.advance(chain, winner)
 	}
-	a.advance(chain, winner)
-	// The same offsets of the same log are the same records: ours, from a try whose outcome we never learnt, or as good.
-	return winner.End == info.End, nil
+	return winner, err
 }
 
 // encode does not take a Format's word that it has written every record.

@@ -14,7 +14,7 @@
 //   - A topic's folder belongs to one cluster, one topic ID and one format.
 //   - Records are kept exactly. Null differs from empty, and headers keep their order and repeats.
 //
-// Resetting the group's offsets does not move a chain; to replay, write to a new folder. Delete
-// segments oldest first, keep each partition's newest, and spare those younger than the longest
+// Resetting the group's offsets does not move a chain; to replay, write to a new folder with a new
+// group. Delete segments oldest first, keep each partition's newest, and spare those younger than the longest
 // pause that a writer may take.
 package segment

@@ -45,6 +45,11 @@ func (r *run) trackLocked(claim *lease.Claim) *track {
 	} else {
 		// Every chain starts at 0, so that rivals who begin at different offsets meet at one name.
 		t.skipped = addRange(nil, Range{0, claim.Start()})
+		if claim.Start() > 0 {
+			r.lateStart.Do(func() {
+				r.inner.Log().Info("a new chain begins at the group's offset, and lacks the records before it", "partition", claim.Partition(), "offset", claim.Start())
+			})
+		}
 	}
 	t.unwatch = context.AfterFunc(claim.Context(), func() {
 		r.mu.Lock()
@@ -173,6 +178,10 @@ func (r *run) largestLocked() (largest *spool.Spool) {
 func (r *run) sealLocked(t *track) {
 	d := t.open
 	if d == nil || r.publishing.Err() != nil {
+		return
+	}
+	if err := d.records.Seal(); err != nil {
+		r.fail(err)
 		return
 	}
 	d.age.Stop()

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -20,17 +21,8 @@ const (
 // awaitEnd returns a finished when every partition is published up to its end as of the start, or has nothing to publish.
 func (r *run) awaitEnd(ctx context.Context) error {
 	// Claiming brings the commits in line with the chains, even if there is nothing left to read.
-	for {
-		_, err := r.lease.Claims(ctx)
-		if err == nil {
-			break
-		}
-		if !r.passing(err) {
-			return err
-		}
-		if err := backoff.Sleep(ctx, askEvery); err != nil {
-			return err
-		}
+	if err := r.awaitClaims(ctx); err != nil {
+		return err
 	}
 
 	waiting := slices.Sorted(maps.Keys(r.ends))
@@ -58,7 +50,37 @@ func (r *run) awaitEnd(ctx context.Context) error {
 			}
 		}
 	}
-	return finished(EndedStopAtEnd)
+	return cmp.Or(r.checkChainsFit(ctx), error(finished(EndedStopAtEnd)))
+}
+
+func (r *run) awaitClaims(ctx context.Context) error {
+	slow := time.AfterFunc(logWaitsEvery, func() {
+		r.inner.Log().Info("waiting for the group to settle; a member that was killed counts until its session times out")
+	})
+	defer slow.Stop()
+	for {
+		if _, err := r.lease.Claims(ctx); !r.passing(err) {
+			return err
+		}
+	}
+}
+
+// checkChainsFit fails if a chain runs past its log, which would otherwise count as having reached the end.
+func (r *run) checkChainsFit(ctx context.Context) error {
+	for partition, log := range r.ends {
+		last, _ := r.archive.known(chainID{r.source, partition})
+		if last.End <= log.End {
+			continue
+		}
+		fault, err := r.inner.Beyond(ctx, partition, last.End)
+		if fault != nil && err == nil {
+			err = fmt.Errorf("segment: %s runs to offset %d, but the log ends at %d, so it was truncated; %s", last.Name, last.End, fault.LogEnd, startAnew)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *run) reachedEnd(partition int32) bool {

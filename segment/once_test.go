@@ -9,6 +9,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -60,9 +61,7 @@ func TestAPausedRivalNeitherRepeatsNorLosesARecord(t *testing.T) {
 			<-arrived
 
 			// In another group, so that both believe that the partition is theirs.
-			rival := *s
-			rival.Topic = &kt.Topic{Key: s.Key}
-			rival.Key.Group += "-rival"
+			rival := s.inAnotherGroup()
 			rival.mustRun(rival.builder(kt.NewProcess(t).Pool, segment.Config{MaxRows: rivalRows}), segment.Assignment{MaxRecords: rivalRows})
 			open()
 			kt.Must(t, wait().err)
@@ -190,6 +189,8 @@ func TestAFolderBelongsToOneTopicAndOneFormat(t *testing.T) {
 	kt.Must(t, os.Remove(filepath.Join(s.dir, s.Key.Topic, "_klease.json")))
 	_, err = s.drain(segment.Config{}, pool.ConsumerConfig{})
 	kt.Says(t, err, ".parquet", "another topic named")
+	_, err = s.drain(segment.Config{Format: jsonl.Format{}}, pool.ConsumerConfig{})
+	kt.Says(t, err, "not in the format .jsonl.gz")
 	kt.Equal(t, "the chain", s.chain(0), "0-100:100")
 }
 
@@ -228,13 +229,91 @@ func TestALogThatWasTruncatedAndGrewAgainIsNotContinued(t *testing.T) {
 	s := newSite(t, kt.StartFake(t).NewTopic(1))
 	s.Produce(100, 0)
 	s.mustDrain(segment.Config{})
-	s.EndEpochsAt(70)
+	s.TruncateAt(70)
 	s.Produce(50, 0)
 	for range 2 {
 		_, err := s.drain(segment.Config{}, pool.ConsumerConfig{})
 		kt.Says(t, err, "truncated", "new folder")
 	}
 	kt.Equal(t, "the chain", s.chain(0), "0-100:100")
+}
+
+func TestAChainThatRunsPastItsLogHasNotReachedTheEnd(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	s.Produce(50, 0)
+	info := s.mustDrain(segment.Config{}).Segments[0]
+	info.End, info.Rows, info.LeaderEpoch = 100, 0, -1
+	kt.Must(t, overwriting{s.store, s.dir}.Create(t.Context(), info.Name, func(w io.Writer) error {
+		return parquet.Format{}.Write(t.Context(), w, info, func(func(*kgo.Record, error) bool) {})
+	}))
+	for range 5 { // Poll and the wait for the end race to notice it.
+		_, err := s.drain(segment.Config{}, pool.ConsumerConfig{})
+		kt.Says(t, err, "100", "50")
+	}
+}
+
+func TestASegmentThatWasRemovedAndWrittenAnewIsReadAgain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	s.Produce(150, 0)
+	b := s.builder(kt.NewProcess(t).Pool, segment.Config{})
+	s.mustRun(b, segment.Assignment{MaxRecords: 100})
+	kt.Must(t, os.Remove(s.path(0, 0)))
+	other := s.inAnotherGroup()
+	other.mustRun(other.builder(kt.NewProcess(t).Pool, segment.Config{}), segment.Assignment{MaxRecords: 60})
+	s.mustRun(b, segment.Assignment{StopAtEnd: true})
+	s.storedOnce(150, 0)
+}
+
+// full is a store on which nothing can be created.
+type full struct {
+	segment.Store
+	tried func()
+}
+
+func (f full) Create(context.Context, string, func(io.Writer) error) error {
+	f.tried()
+	return syscall.ENOSPC
+}
+
+func TestAnAssignmentThatEndsWhileTheStoreIsFailingSaysSo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	stop, tries := make(chan struct{}), 0
+	store := full{s.store, func() {
+		if tries++; tries == 2 {
+			close(stop)
+		}
+	}}
+	_, err := s.run(s.builder(kt.NewProcess(t).Pool, segment.Config{Store: store}), segment.Assignment{Stop: stop})
+	kt.Is(t, err, syscall.ENOSPC)
+}
+
+func TestFailingUploadsDoNotHoldUpAnotherKey(t *testing.T) {
+	t.Parallel()
+	cluster, n := kt.Start(t), runtime.GOMAXPROCS(0)+6
+	bad := newSite(t, cluster.NewTopic(n))
+	for p := range int32(n) {
+		bad.Produce(1, p)
+	}
+	good := *bad
+	good.Topic = cluster.NewTopic(1)
+	good.Produce(1, 0)
+	var tries atomic.Int32
+	var mended atomic.Bool
+	b := bad.builder(kt.NewProcess(t).Pool, segment.Config{Store: &hookedStore{Store: bad.store, around: func(_ context.Context, name string, create func() error) error {
+		if strings.HasPrefix(name, bad.Key.Topic) && !mended.Load() {
+			tries.Add(1)
+			return errors.New("503")
+		}
+		return create()
+	}}})
+	wait := bad.start(b, segment.Assignment{MaxRecords: int64(n)})
+	kt.Await(t, func() error { return kt.Want("all are failing", int(tries.Load()) > 2*n, true) })
+	good.mustRun(b, segment.Assignment{MaxRecords: 1})
+	mended.Store(true)
+	kt.Must(t, wait().err)
 }
 
 // overwriting is a store that lets the last writer win.

@@ -22,19 +22,18 @@ func (r *run) publishTrack(t *track, d *draft) {
 func (r *run) publish(claim *lease.Claim, d *draft) bool {
 	ctx, cancel := consumer.Until(r.publishing, claim.Context())
 	defer cancel()
-	if claim.Context().Err() != nil || r.publishers.Acquire(ctx, 1) != nil {
+	if claim.Context().Err() != nil || ctx.Err() != nil {
 		return false
 	}
 	began := time.Now()
-	won, err := r.archive.publish(ctx, r.source, d.info, d.records.Records())
-	r.publishers.Release(1)
+	winner, err := r.archive.publish(ctx, r.source, d.info, d.records.Records())
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return false // If the file landed all the same, the partition's next claim finds it.
 	case err != nil:
 		r.fail(err)
 		return false
-	case !won:
+	case winner.End != d.info.End: // With the same End it is ours, from a try whose outcome we never learnt, or as good.
 		r.env.Add(env.PublishConflict, 1)
 		r.inner.Log().Info("a rival published first; going on from the chain's end", "segment", d.info.Name)
 		(*consumer.Claim)(claim).Restart()
@@ -49,7 +48,7 @@ func (r *run) publish(claim *lease.Claim, d *draft) bool {
 	} else if !errors.Is(err, lease.ErrClaimEnded) {
 		r.fail(err)
 	}
-	r.report(d.info)
+	r.report(winner)
 	return true
 }
 

@@ -40,6 +40,14 @@ func newSite(t *testing.T, topic *kt.Topic) *site {
 	return s
 }
 
+// inAnotherGroup returns the site as a writer sees it that knows nothing of this group.
+func (s *site) inAnotherGroup() *site {
+	other := *s
+	other.Topic = &kt.Topic{Key: s.Key}
+	other.Key.Group += "-other"
+	return &other
+}
+
 // builder fills in the site's store and Parquet, where cfg has none.
 func (s *site) builder(p *pool.Pool, cfg segment.Config) *segment.Builder {
 	s.t.Helper()

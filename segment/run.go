@@ -1,10 +1,12 @@
 package segment
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -35,6 +37,9 @@ type run struct {
 	settled   chan struct{} // a sealed draft was published or dropped; for the reader
 	published chan struct{} // a chain has grown; for StopAtEnd
 
+	storeErr atomic.Pointer[error] // a failure that a limit cut short
+
+	lateStart sync.Once  // it has been logged that a chain begins above 0
 	reporting sync.Mutex // guards result, and is held across OnSegment
 	result    Result
 
@@ -133,9 +138,19 @@ func (r *run) build(ctx, reading context.Context) (Reason, error) {
 		return "", err
 	}
 	if _, truncated := errors.AsType[*kgo.ErrDataLoss](readErr); truncated {
-		readErr = fmt.Errorf("segment: the log was truncated; if the stored segments reach past that point, write to a new folder: %w", readErr)
+		readErr = fmt.Errorf("segment: the log was truncated; if the stored segments reach past that point, %s: %w", startAnew, readErr)
+	}
+	// Otherwise assignments that are shorter than our patience would never hear that the store is broken.
+	if failure := r.storeErr.Load(); failure != nil && (reason == EndedMaxDuration || reason == EndedStop) {
+		return "", *failure
 	}
 	return reason, readErr
+}
+
+func (r *run) noteUnresolved(err error) {
+	if u, ok := errors.AsType[unresolved](err); ok {
+		r.storeErr.Store(&u.last)
+	}
 }
 
 // outcome tells a limit that was reached from an error.
@@ -154,6 +169,7 @@ func outcome(reading context.Context, err error) (Reason, error) {
 // read always returns an error, which is a finished if nothing went wrong.
 func (r *run) read(ctx context.Context) error {
 	if err := r.archive.adopt(ctx, r.source); err != nil {
+		r.noteUnresolved(err)
 		return err
 	}
 	if r.job.StopAtEnd {
@@ -202,13 +218,15 @@ func (r *run) awaitRoom(ctx context.Context) (limit int, err error) {
 			r.sealAllLocked()
 		}
 		done := full && r.sealed == 0
-		behind := r.sealed > 2*r.maxPublishers || r.sealed > 1 && r.sealedBytes > r.cfg.MaxMemory/2
+		behind := r.sealed > 2*r.archive.maxEncoders || r.sealed > 1 && r.sealedBytes > r.cfg.MaxMemory/2
 		r.mu.Unlock()
 		switch {
 		case done:
 			return 0, finished(EndedMaxRecords)
 		case !full && !behind:
-			return int(min(max(left, 0), 1<<30)), nil
+			// A few segments' worth at most, or one batch could seal far more than back-pressure allows.
+			most := min(r.cfg.MaxRows, 1<<20) * 4
+			return int(min(most, cmp.Or(max(left, 0), most))), nil
 		}
 		select {
 		case <-r.settled:

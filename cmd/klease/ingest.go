@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -19,8 +20,8 @@ import (
 	"github.com/klease-io/klease/segment/s3"
 )
 
-// headroom is the memory that the garbage collector may use beyond --memory, for fetches and encoders.
-const headroom = 192 << 20
+// headroom is the memory that the garbage collector may use beyond --memory: for fetches, and for the encoders, of which each core adds one.
+func headroom() int64 { return int64(144+24*runtime.GOMAXPROCS(0)) << 20 }
 
 // ingestFlags are those that run and worker share.
 type ingestFlags struct {
@@ -70,6 +71,8 @@ func (f *ingestFlags) check(a *app) (*settings.Settings, error) {
 
 func openStore(ctx context.Context, location string, openDir func(string) (segment.Store, error)) (segment.Store, error) {
 	switch scheme, _, isURL := strings.Cut(location, "://"); {
+	case !isURL && strings.HasPrefix(strings.ToLower(location), "s3:"):
+		return nil, wrongf("%s: write it as s3://BUCKET/PREFIX", location)
 	case !isURL:
 		return openDir(location)
 	case scheme == "s3":
@@ -98,7 +101,7 @@ func (f *ingestFlags) with(a *app, s *settings.Settings, severalTopics bool, rea
 		return err
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(cfg.MaxMemory + headroom)
+		debug.SetMemoryLimit(cfg.MaxMemory + headroom())
 	}
 
 	f.pool.Logger = a.log

@@ -41,7 +41,10 @@ func run(args []string) int {
 	stopping, stop := context.WithCancel(context.Background())
 	defer stop()
 	a := &app{console: newConsole(os.Stderr), stopping: stopping}
-	go a.watchSignals(stop)
+	signal.Ignore(syscall.SIGPIPE) // A reader that has gone is a write error, after which what is open is still published.
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go a.watchSignals(signals, stop)
 
 	root := a.rootCommand()
 	root.SetArgs(args)
@@ -60,9 +63,7 @@ func run(args []string) int {
 
 // watchSignals asks for an orderly end at the first signal, and exits at the second.
 // That is as safe as a crash: the next run goes on from the last segment.
-func (a *app) watchSignals(stop func()) {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+func (a *app) watchSignals(signals <-chan os.Signal, stop func()) {
 	<-signals
 	stop()
 	<-signals

@@ -110,6 +110,7 @@ func TestAWrongCallExitsWithTwoAndSaysWhy(t *testing.T) {
 		run + "--start yesterday":              "earliest, latest",
 		run + "--format csv":                   "parquet, jsonl",
 		run + "--log-level loud":               "debug",
+		run + "--out s3:/bucket":               "s3://BUCKET",
 		run + "--out gs://bucket":              "not supported",
 		run + "-X no.such.key=1":               "no.such.key",
 		run + "-X sasl.mechanism=GSSAPI":       "GSSAPI",

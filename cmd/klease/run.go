@@ -107,6 +107,9 @@ func (f *runFlags) store(a *app, in ingest, keys []pool.Key, out io.Writer) erro
 	stopProgress()
 
 	for i, key := range keys {
+		if f.exitAtEnd && results[i].Ended == segment.EndedStop {
+			a.log.Warn("stopped before the end", "topic", key.Topic)
+		}
 		if errs[i] == nil || segments[i] > 0 {
 			_, err := fmt.Fprintf(out, "%s: %d rows in %d segments\n", key.Topic, results[i].Rows, segments[i])
 			errs = append(errs, err)

@@ -67,7 +67,7 @@ func (s *Store) children(prefix, after string) ([]string, error) {
 
 	var names []string
 	for _, e := range entries {
-		if !strings.HasPrefix(e.Name(), partial) || disk.IsTemp(e.Name()) {
+		if !strings.HasPrefix(e.Name(), partial) || disk.IsTemp(e.Name()) || folder == "" && e.Name() == "lost+found" { // only root may read that
 			continue
 		}
 		kind := e.Type()

@@ -7,8 +7,11 @@ import (
 	"sync/atomic"
 )
 
-// chunkBytes is the unit of memory and of disk. An open segment costs at least this much until it spills.
-const chunkBytes = 32 << 10
+// A Spool's chunks double in size between these, so that one with few records costs little.
+const (
+	minChunkBytes = 512
+	chunkBytes    = 32 << 10
+)
 
 // A Space is the memory and the disk that Spools share. It is safe for concurrent use.
 type Space struct {
@@ -39,7 +42,6 @@ func NewSpace(budget int64, dir string) (*Space, error) {
 // newChunk returns an empty chunk with room for size bytes. With nothing left to spill it goes
 // over the budget by this one chunk, which is the next to be spilled.
 func (s *Space) newChunk(size int, victim func() *Spool) ([]byte, error) {
-	size = max(size, chunkBytes)
 	for s.used.Load()+int64(size) > s.budget {
 		v := victim()
 		if v == nil || v.inMemory == 0 {

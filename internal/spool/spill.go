@@ -4,48 +4,42 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math/bits"
 	"os"
 	"slices"
 	"sync"
 )
 
 // A spillFile holds the spilled chunks of all Spools, so that a thousand partitions take one
-// descriptor. It is cut into slots of chunkBytes, and exists only while some are in use.
+// descriptor. It is cut into slots whose sizes are powers of two, and exists only while some are in use.
 type spillFile struct {
 	dir string
 
 	// mu is not held across a read or a write: the file stays open while its caller has slots.
 	mu     sync.Mutex
 	f      *os.File
-	linked bool    // it still has a name, as on Windows
-	slots  int64   // in the file
-	vacant []int64 // of those
+	linked bool // it still has a name, as on Windows
+	size   int64
+	taken  int             // slots
+	vacant map[int][]int64 // where free slots start, by their size
 }
 
 // An extent is one chunk on disk.
 type extent struct {
-	f     *os.File
-	slots []int64
-	size  int
-	sum   uint32
+	f    *os.File
+	at   int64
+	size int
+	sum  uint32
 }
+
+func slotSize(size int) int { return max(minChunkBytes, 1<<bits.Len(uint(size-1))) }
 
 func checksum(b []byte) uint32 { return crc32.ChecksumIEEE(b) }
-
-// pieces calls do for each slot of e, with the part of b that belongs there.
-func (e extent) pieces(b []byte, do func([]byte, int64) (int, error)) error {
-	for i, slot := range e.slots {
-		if _, err := do(b[i*chunkBytes:min(len(b), (i+1)*chunkBytes)], slot*chunkBytes); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 func (s *spillFile) write(chunk []byte) (extent, error) {
 	e, err := s.reserve(len(chunk))
 	if err == nil {
-		if err = e.pieces(chunk, e.f.WriteAt); err != nil {
+		if _, err = e.f.WriteAt(chunk, e.at); err != nil {
 			s.free([]extent{e})
 		}
 	}
@@ -59,7 +53,7 @@ func (s *spillFile) write(chunk []byte) (extent, error) {
 // read returns e's bytes, in buf if they fit.
 func (*spillFile) read(e extent, buf []byte) ([]byte, error) {
 	buf = slices.Grow(buf[:0], e.size)[:e.size]
-	err := e.pieces(buf, e.f.ReadAt)
+	_, err := e.f.ReadAt(buf, e.at)
 	if err == nil && checksum(buf) != e.sum {
 		err = errors.New("they changed on disk")
 	}
@@ -78,16 +72,14 @@ func (s *spillFile) reserve(size int) (extent, error) {
 			return extent{}, err
 		}
 		// With no name, it leaves nothing behind after a crash.
-		s.f, s.linked = f, os.Remove(f.Name()) != nil
+		s.f, s.linked, s.vacant = f, os.Remove(f.Name()) != nil, map[int][]int64{}
 	}
-	e := extent{f: s.f, size: size}
-	for ; size > 0; size -= chunkBytes {
-		if last := len(s.vacant) - 1; last >= 0 {
-			e.slots, s.vacant = append(e.slots, s.vacant[last]), s.vacant[:last]
-		} else {
-			e.slots = append(e.slots, s.slots)
-			s.slots++
-		}
+	s.taken++
+	e, slot := extent{f: s.f, at: s.size, size: size}, slotSize(size)
+	if free := s.vacant[slot]; len(free) > 0 {
+		e.at, s.vacant[slot] = free[len(free)-1], free[:len(free)-1]
+	} else {
+		s.size += int64(slot)
 	}
 	return e, nil
 }
@@ -99,14 +91,14 @@ func (s *spillFile) free(extents []extent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, e := range extents {
-		s.vacant = append(s.vacant, e.slots...)
+		s.vacant[slotSize(e.size)] = append(s.vacant[slotSize(e.size)], e.at)
 	}
-	if int64(len(s.vacant)) < s.slots {
+	if s.taken -= len(extents); s.taken > 0 {
 		return
 	}
 	_ = s.f.Close() // Nothing in it is wanted any more.
 	if s.linked {
 		_ = os.Remove(s.f.Name())
 	}
-	s.f, s.slots, s.vacant = nil, 0, nil
+	s.f, s.size, s.vacant = nil, 0, nil
 }

@@ -49,7 +49,7 @@ func (s *Spool) Add(r *kgo.Record, victim func() *Spool) error {
 		size += 2*lengthBytes + len(h.Key) + len(h.Value)
 	}
 	if n := len(s.chunks); n == 0 || cap(s.chunks[n-1])-len(s.chunks[n-1]) < size {
-		chunk, err := s.space.newChunk(size, victim)
+		chunk, err := s.space.newChunk(max(size, int(min(max(s.inMemory, minChunkBytes), chunkBytes))), victim)
 		if err != nil {
 			return err
 		}
@@ -143,6 +143,15 @@ func decode(b []byte, r *kgo.Record, headers *[]kgo.RecordHeader) (rest []byte) 
 		h.Value, b = cutField(b)
 	}
 	return b
+}
+
+// Seal says that no more records will be added, and that no victim function will pick the Spool
+// again. So this is the last chance to spill it, if the budget is overdrawn.
+func (s *Spool) Seal() error {
+	if s.space.used.Load() > s.space.budget {
+		return s.spill()
+	}
+	return nil
 }
 
 // spill moves the chunks to disk. After an error the Spool still has every record.

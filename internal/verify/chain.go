@@ -64,7 +64,7 @@ func (v *Verifier) checkSegment(ctx context.Context, f folder, c *chain, place l
 		return faultf(name, "cannot be read: %v", err)
 	}
 	stored := layout.Manifest{ClusterID: info.ClusterID, Topic: info.Topic, TopicID: info.TopicID, Extension: place.Extension}
-	if err := f.manifest.Differs(stored); err != nil {
+	if err := f.manifest.Differs(stored); err != nil && f.manifest.Topic != "" {
 		return faultf(name, "%v", err)
 	}
 	if info.Name != name || info.Partition != place.Partition || info.Start != place.Start || info.End <= info.Start {

@@ -89,16 +89,17 @@ func (l *logReader) seek(offset int64) {
 // peek returns the next record, or nil if there is none below limit.
 func (l *logReader) peek(ctx context.Context, limit int64) (*kgo.Record, error) {
 	for failures := 0; len(l.records) == 0 && l.next < limit; {
-		err := l.fetch(ctx)
-		switch failures++; {
-		case err == nil:
+		from := l.next
+		switch err := l.fetch(ctx); {
+		case err == nil && l.next > from:
 			failures = 0
+		case err == nil: // It has only found the leader.
 		case errors.Is(err, errPastEnd):
 			return nil, errPastEnd
-		case failures == 8 || consumer.Refused(err) || backoff.Sleep(ctx, backoff.Delay(50*time.Millisecond, 2*time.Second, failures)) != nil:
+		case failures == 8 || consumer.Refused(err) || backoff.Sleep(ctx, backoff.Delay(50*time.Millisecond, 2*time.Second, failures+1)) != nil:
 			return nil, fmt.Errorf("reading partition %d of topic %q at offset %d: %w", l.partition, l.topic.name, l.next, err)
 		default:
-			l.located = false
+			failures, l.located = failures+1, false
 		}
 	}
 	if len(l.records) == 0 || l.records[0].Offset >= limit {

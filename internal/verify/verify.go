@@ -43,12 +43,10 @@ func (v *Verifier) Run(ctx context.Context) (*Report, error) {
 	for _, topic := range topics {
 		f, err := v.openFolder(ctx, topic)
 		if fault, ok := errors.AsType[*fault](err); ok {
-			report.faults = append(report.faults, fault)
-			continue
-		}
-		if err != nil {
-			_ = checks.Wait() // This error comes first.
-			return nil, err
+			// The segments can still be checked by themselves.
+			report.faults, f = append(report.faults, fault), folder{}
+		} else if err != nil {
+			return nil, cmp.Or(checks.Wait(), err)
 		}
 		for _, c := range report.chains {
 			if c.topic == topic {
@@ -102,8 +100,8 @@ func (v *Verifier) formatOf(name string) segment.Format {
 
 // A folder is one topic's part of the store.
 type folder struct {
-	manifest layout.Manifest
-	topic    *kafkaTopic // nil with no Kafka
+	manifest layout.Manifest // zero if it is at fault
+	topic    *kafkaTopic     // nil with no Kafka
 }
 
 func (v *Verifier) openFolder(ctx context.Context, topic string) (f folder, err error) {

@@ -9,7 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	kt "github.com/klease-io/klease/internal/kafkatest"
 	"github.com/klease-io/klease/internal/layout"
@@ -140,6 +143,16 @@ func TestEachFaultNamesItsFile(t *testing.T) {
 			kt.Says(t, err, want, c.file)
 		})
 	}
+}
+
+func TestALastingFetchErrorEndsTheComparison(t *testing.T) {
+	t.Parallel()
+	topic := kt.StartFake(t).NewTopic(1)
+	topic.Produce(5, 0)
+	s := store(t, topic)
+	topic.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.CorruptMessage, Count: -1})
+	_, err := s.verify(true)
+	kt.Is(t, err, kerr.CorruptMessage)
 }
 
 func TestRecordsThatCompactionHasSinceRemovedAreNoFault(t *testing.T) {

@@ -51,7 +51,10 @@ type job struct {
 	request
 	line int
 	key  pool.Key
-	stop chan struct{} // nil for an eviction
+
+	// An assignment is stopped by a signal even while Serve is stuck writing a result.
+	stopped context.Context
+	stop    context.CancelFunc
 
 	result segment.Result
 	err    error
@@ -85,7 +88,7 @@ func Serve(stopping context.Context, cfg Config, in io.Reader, out io.Writer) er
 			if number++; !ok {
 				lines = nil
 			} else if !isBlank(line) {
-				w.handle(number, line)
+				w.handle(reading, number, line)
 			}
 		case j := <-w.done:
 			w.finish(j)
@@ -129,7 +132,7 @@ func readLines(ctx context.Context, in io.Reader) (<-chan []byte, <-chan error) 
 	return lines, failed
 }
 
-func (w *worker) handle(line int, text []byte) {
+func (w *worker) handle(reading context.Context, line int, text []byte) {
 	req, err := parse(text)
 	switch {
 	case err != nil:
@@ -148,7 +151,8 @@ func (w *worker) handle(line int, text []byte) {
 		// With no "id", or it would be taken for the result of the one that is under way.
 		req.ID, err = "", fmt.Errorf("the id %q belongs to an assignment that has not finished", req.ID)
 	default:
-		j := &job{request: req, line: line, key: w.key(req.target), stop: make(chan struct{})}
+		j := &job{request: req, line: line, key: w.key(req.target)}
+		j.stopped, j.stop = context.WithCancel(reading)
 		w.byID[j.ID] = j
 		w.enqueue(j)
 	}
@@ -173,7 +177,7 @@ func (w *worker) run(j *job) {
 		j.err = w.Pool.Evict(ctx, j.key)
 	} else {
 		j.result, j.err = w.Builder.Run(ctx, segment.Assignment{
-			Key: j.key, MaxRecords: j.MaxRecords, MaxDuration: time.Duration(j.MaxDuration), StopAtEnd: j.StopAtEnd, Stop: j.stop,
+			Key: j.key, MaxRecords: j.MaxRecords, MaxDuration: time.Duration(j.MaxDuration), StopAtEnd: j.StopAtEnd, Stop: j.stopped.Done(),
 		})
 	}
 	w.done <- j
@@ -181,12 +185,7 @@ func (w *worker) run(j *job) {
 
 // stop seals a running assignment. One that is still waiting gets its result at once.
 func (w *worker) stop(j *job) {
-	select {
-	case <-j.stop:
-		return
-	default:
-		close(j.stop)
-	}
+	j.stop()
 	if w.queues[j.key][0] != j {
 		j.result.Ended = segment.EndedStop
 		w.finish(j)
@@ -218,6 +217,7 @@ func (w *worker) finish(j *job) {
 		}
 		return
 	}
+	j.stop()
 	delete(w.byID, j.ID)
 	w.finished = append(w.finished[max(0, len(w.finished)+1-remembered):], j.ID)
 	r := result{

@@ -19,6 +19,7 @@ const (
 	partBytes = 8 << 20
 	maxParts  = 10_000
 
+	probeName      = "_klease.probe"
 	tokenKey       = "klease-writer" // in an object's metadata
 	cleanUpTimeout = 5 * time.Second
 )
@@ -99,6 +100,9 @@ func (u *upload) checksum() types.ChecksumAlgorithm {
 
 func (u *upload) sendPart() error {
 	if u.id == nil {
+		if err := u.checkMultipart(); err != nil {
+			return err
+		}
 		started, err := u.client.CreateMultipartUpload(u.ctx, &s3.CreateMultipartUploadInput{
 			Bucket: &u.bucket, Key: &u.key, Metadata: u.metadata(), ChecksumAlgorithm: u.checksum(),
 		})
@@ -123,6 +127,30 @@ func (u *upload) sendPart() error {
 	return nil
 }
 
+// checkMultipart makes sure, once, that the server applies the condition to multipart uploads too:
+// some honour it only for single requests. It tries to overwrite a tiny object that is kept for the purpose.
+func (u *upload) checkMultipart() error {
+	key := u.prefix + probeName
+	if u.key == key || u.multipartChecked.Load() {
+		return nil
+	}
+	probe := &upload{store: u.store, ctx: u.ctx, key: key, buffer: []byte("klease checks with this object that it cannot be overwritten.\n")}
+	defer probe.cleanUp(false)
+	if err := probe.publish(); err != nil && status(err) != http.StatusPreconditionFailed {
+		return probeFailed(err)
+	}
+	switch err := probe.complete(); {
+	case err == nil:
+		return fmt.Errorf("the server ignores If-None-Match on multipart uploads, so it cannot keep rival writers apart; use another, or segments under 8 MiB: %w", fs.ErrPermission)
+	case status(err) != http.StatusPreconditionFailed:
+		return probeFailed(err)
+	}
+	u.multipartChecked.Store(true)
+	return nil
+}
+
+func probeFailed(err error) error { return fmt.Errorf("writing %s: %w", probeName, err) }
+
 func (u *upload) publish() error {
 	if u.id == nil {
 		_, err := u.client.PutObject(u.ctx, &s3.PutObjectInput{
@@ -130,6 +158,10 @@ func (u *upload) publish() error {
 		})
 		return err
 	}
+	return u.complete()
+}
+
+func (u *upload) complete() error {
 	if err := u.sendPart(); err != nil {
 		return err
 	}

@@ -59,6 +59,7 @@ func (p *proxy) store(stall time.Duration, options ...func(*s3.Options)) *store 
 	if err != nil {
 		p.t.Fatal(err)
 	}
+	s.multipartChecked.Store(true) // So that faults meet the file's own requests.
 	return s
 }
 

@@ -17,7 +17,9 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"path"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -61,6 +63,8 @@ type store struct {
 	client *s3.Client
 	bucket string
 	prefix string // empty, or ends in a slash
+
+	multipartChecked atomic.Bool
 }
 
 func newStore(client *s3.Client, location string, stall time.Duration) (*store, error) {
@@ -80,7 +84,7 @@ func newStore(client *s3.Client, location string, stall time.Duration) (*store, 
 		// A range has no checksum, which the SDK would log on every read.
 		o.DisableLogOutputChecksumValidationSkipped = true
 	})
-	return &store{client, bucket, prefix}, nil
+	return &store{client: client, bucket: bucket, prefix: prefix}, nil
 }
 
 // validName refuses what a proxy or a server might resolve to a key outside the prefix.
@@ -117,7 +121,7 @@ func (s *store) list(ctx context.Context, prefix, after string, yield func(strin
 		}
 		for _, object := range page.Contents {
 			name := strings.TrimPrefix(aws.ToString(object.Key), s.prefix)
-			if name == "" || strings.HasSuffix(name, "/") { // a console's marker for a folder
+			if name == "" || strings.HasSuffix(name, "/") || path.Base(name) == probeName { // a console's marker for a folder, or our own
 				continue
 			}
 			if name <= after {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/klease-io/klease/internal/s3test"
 	"github.com/klease-io/klease/segment"
@@ -216,6 +217,35 @@ func TestCreateReportsOnlyWhatItKnows(t *testing.T) {
 				mustBe(t, create(t.Context(), s, content(size)), c.want)
 				p.mustHold(want)
 			})
+		}
+	}
+}
+
+func TestServerThatIgnoresTheConditionOnMultipartUploadsIsRefused(t *testing.T) {
+	large := content(partBytes + 1)
+	for _, ignores := range []bool{false, true} {
+		p := newProxy(t)
+		s := p.store(time.Minute, s3.WithAPIOptions(func(stack *middleware.Stack) error {
+			return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("ignore",
+				func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+					if complete, ok := in.Parameters.(*s3.CompleteMultipartUploadInput); ok && ignores {
+						complete.IfNoneMatch = nil
+					}
+					return next.HandleInitialize(ctx, in)
+				}), middleware.Before)
+		}))
+		s.multipartChecked.Store(false)
+		if err := create(t.Context(), s, large); ignores {
+			mustBe(t, err, fs.ErrPermission)
+			p.mustHold(nil)
+		} else {
+			mustBe(t, err, nil)
+			p.mustHold(large)
+		}
+		for listed := range s.List(t.Context(), "", "") {
+			if listed != name {
+				t.Errorf("%q is listed", listed)
+			}
 		}
 	}
 }
