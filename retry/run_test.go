@@ -103,7 +103,7 @@ func TestAPanicIsAFailure(t *testing.T) {
 		}
 		return nil
 	})
-	kt.Says(t, errors.New(header(t, s.read(s.name("dlt"), 1)[0], "kafka_exception-message")), "panic: out of cheese", "run_test.go")
+	kt.Says(t, errors.New(header(t, s.read(s.name("dlt"), 2)[0], "kafka_exception-message")), "panic: out of cheese", "run_test.go")
 	m.awaitMark(s.Key.Topic, 0, 3)
 }
 
