@@ -1,0 +1,137 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
+	"runtime/metrics"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"time"
+)
+
+// figures are one run's results, by unit.
+type figures map[string]float64
+
+// The units that several measures share.
+const (
+	rate   = "million records/s"
+	cpu    = "CPU s/million"
+	allocs = "allocations/record"
+	micros = "µs"
+)
+
+type contender struct {
+	name string
+	run  func(context.Context) (figures, error)
+}
+
+// results are every round's figures, by contender and unit.
+type results map[string]map[string][]float64
+
+func (r results) median(name, unit string) float64 { return quantile(r[name][unit], 0.5) }
+
+func quantile(values []float64, q float64) float64 {
+	if len(values) == 0 {
+		return 0
+	}
+	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)-1)+0.5)]
+}
+
+// race runs the contenders in turn, round after round, each round starting with the next one.
+func (b *bench) race(ctx context.Context, title string, contenders ...contender) (results, error) {
+	fmt.Fprintln(os.Stderr, title)
+	contenders = slices.DeleteFunc(contenders, func(c contender) bool { return !strings.Contains(c.name, b.filter) })
+	all := results{}
+	for round := range b.rounds {
+		for i := range contenders {
+			c := contenders[(round+i)%len(contenders)]
+			runtime.GC()
+			var f figures
+			var err error
+			limited, cancel := context.WithTimeout(ctx, 5*time.Minute)
+			pprof.Do(limited, pprof.Labels("contender", c.name), func(ctx context.Context) { f, err = c.run(ctx) })
+			cancel()
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			if all[c.name] == nil {
+				all[c.name] = map[string][]float64{}
+			}
+			for unit, value := range f {
+				all[c.name][unit] = append(all[c.name][unit], value)
+			}
+		}
+	}
+
+	units := map[string]bool{}
+	for _, byUnit := range all {
+		for unit := range byUnit {
+			units[unit] = true
+		}
+	}
+	columns := slices.Sorted(maps.Keys(units))
+	fmt.Printf("\n| %s | %s |\n|---%s|\n", title, strings.Join(columns, " | "), strings.Repeat("|---", len(columns)))
+	for _, c := range contenders {
+		fmt.Print("| ", c.name)
+		for _, unit := range columns {
+			fmt.Print(" | ", spread(all[c.name][unit]))
+		}
+		fmt.Println(" |")
+	}
+	return all, nil
+}
+
+// spread gives the median, and the range if there is one.
+func spread(values []float64) string {
+	if len(values) == 0 {
+		return ""
+	}
+	low, high := number(slices.Min(values)), number(slices.Max(values))
+	if low == high {
+		return low
+	}
+	return fmt.Sprintf("%s (%s–%s)", number(quantile(values, 0.5)), low, high)
+}
+
+func number(v float64) string {
+	switch {
+	case v >= 1000:
+		return fmt.Sprintf("%.0f", v)
+	case v < 0.01 && v > 0:
+		return fmt.Sprintf("%.3f", v)
+	}
+	return fmt.Sprintf("%.3g", v)
+}
+
+// A meter notes what this process has used so far.
+type meter struct {
+	at      time.Time
+	cpu     time.Duration
+	objects uint64
+}
+
+func startMeter() meter {
+	return meter{time.Now(), cpuTime(), readMetric("/gc/heap/allocs:objects") + readMetric("/gc/heap/tiny/allocs:objects")}
+}
+
+func readMetric(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
+// per returns the cost of each of n records since the meter started.
+func (m meter) per(n int) figures {
+	now, millions := startMeter(), float64(n)/1e6
+	return figures{
+		rate:   millions / now.at.Sub(m.at).Seconds(),
+		cpu:    (now.cpu - m.cpu).Seconds() / millions,
+		allocs: float64(now.objects-m.objects) / float64(n),
+	}
+}
+
+func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }

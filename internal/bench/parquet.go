@@ -1,0 +1,171 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/klauspost/compress/s2"
+	stock "github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/pool"
+	"github.com/klease-io/klease/segment"
+	"github.com/klease-io/klease/segment/parquet"
+)
+
+const fileBytes = "file bytes/record"
+
+func (b *bench) parquet(ctx context.Context) error {
+	return b.bothSizes(ctx, func(t *topic) error {
+		const ours, roomy, plain, sameCodec = "klease", "klease, MaxMemory 1 GiB", "plain loop, stock snappy", "plain loop, klease's codec"
+		built := func(memory int64) func(context.Context) (figures, error) {
+			return func(ctx context.Context) (figures, error) {
+				return withPool(nil, func(p *pool.Pool) (figures, error) { return build(ctx, p, b.key(t), t.records, memory) })
+			}
+		}
+		loop := func(codec compress.Codec) func(context.Context) (figures, error) {
+			return func(ctx context.Context) (figures, error) {
+				return intoFolder(t.records, func(dir string) error { return b.plainLoop(ctx, t, dir, codec) })
+			}
+		}
+		title := fmt.Sprint("Kafka to Parquet, ", t)
+		r, err := b.race(ctx, title, contender{ours, built(0)}, contender{roomy, built(1 << 30)},
+			contender{plain, loop(&stock.Snappy)}, contender{sameCodec, loop(fastSnappy{&stock.Snappy})})
+		b.report.add(title+": rate of a plain loop", r.median(ours, rate), r.median(plain, rate), 1.5)
+		b.report.add(title+": its file size", r.median(plain, fileBytes), r.median(ours, fileBytes), 1/1.15)
+		b.report.add(title+": its rate, with klease's codec", r.median(ours, rate), r.median(sameCodec, rate), 0)
+		return err
+	})
+}
+
+// intoFolder measures fill, and the files that it leaves.
+func intoFolder(records int, fill func(dir string) error) (f figures, err error) {
+	dir, err := os.MkdirTemp("", "klease-bench-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	m := startMeter()
+	if err := fill(dir); err != nil {
+		return nil, err
+	}
+	f = m.per(records)
+	return f, filepath.WalkDir(dir, func(_ string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() {
+			return err
+		}
+		info, err := d.Info()
+		if err == nil {
+			f[fileBytes] += float64(info.Size()) / float64(records)
+		}
+		return err
+	})
+}
+
+func build(ctx context.Context, p *pool.Pool, key pool.Key, records int, memory int64) (figures, error) {
+	return intoFolder(records, func(dir string) error {
+		store, err := segment.OpenDir(dir)
+		if err != nil {
+			return err
+		}
+		builder, err := segment.NewBuilder(p, segment.Config{Store: store, Format: parquet.Format{}, MaxRows: leaseRecords, MaxMemory: memory})
+		if err != nil {
+			return err
+		}
+		_, err = builder.Run(ctx, segment.Assignment{Key: key, MaxRecords: int64(records)})
+		return err
+	})
+}
+
+// fastSnappy is the stock codec with klease's encoder.
+type fastSnappy struct{ compress.Codec }
+
+func (fastSnappy) Encode(dst, src []byte) ([]byte, error) {
+	return s2.EncodeSnappy(dst[:cap(dst)], src), nil
+}
+
+type row struct {
+	Partition int32    `parquet:"kafka_partition"`
+	Offset    int64    `parquet:"kafka_offset,delta"`
+	Timestamp int64    `parquet:"kafka_timestamp,timestamp(millisecond),delta"`
+	Key       []byte   `parquet:"key,optional"`
+	Value     []byte   `parquet:"value,optional"`
+	Headers   []header `parquet:"headers,list"`
+}
+
+type header struct {
+	Key   string `parquet:"key"`
+	Value []byte `parquet:"value,optional"`
+}
+
+// A plainFile is a partition's open file in the plain loop. Its writer is reused.
+type plainFile struct {
+	file   *os.File
+	writer *stock.GenericWriter[row]
+	rows   int
+	last   *kgo.Record
+}
+
+// plainLoop is what one writes without klease: poll, write, and at each cut sync, rename, sync the folder and commit.
+func (b *bench) plainLoop(ctx context.Context, t *topic, dir string, codec compress.Codec) error {
+	client, err := b.member(b.key(t))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	var files [partitions]plainFile
+	for i := range files {
+		files[i].writer = stock.NewGenericWriter[row](nil, stock.Compression(codec), stock.SkipPageBounds("key"), stock.SkipPageBounds("value"))
+	}
+	var rows []row
+	for left := t.records; left > 0 && err == nil; {
+		fetches := client.PollFetches(ctx)
+		err, left = fetches.Err(), left-fetches.NumRecords()
+		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+			for f, records := &files[max(0, p.Partition)], p.Records; len(records) > 0 && err == nil; {
+				take := min(len(records), leaseRecords-f.rows)
+				rows = rows[:0]
+				for _, r := range records[:take] {
+					rows = append(rows, row{Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp.UnixMilli(), Key: r.Key, Value: r.Value})
+				}
+				f.last, records = records[take-1], records[take:]
+				if err = f.write(dir, rows); err == nil && f.rows == leaseRecords {
+					err = f.cut(ctx, dir, client)
+				}
+			}
+		})
+	}
+	for i := range files {
+		if err == nil && files[i].rows > 0 {
+			err = files[i].cut(ctx, dir, client)
+		}
+	}
+	return err
+}
+
+func (f *plainFile) write(dir string, rows []row) (err error) {
+	if f.rows == 0 {
+		if f.file, err = os.CreateTemp(dir, ""); err != nil {
+			return err
+		}
+		f.writer.Reset(f.file)
+	}
+	f.rows += len(rows)
+	_, err = f.writer.Write(rows)
+	return err
+}
+
+func (f *plainFile) cut(ctx context.Context, dir string, client *kgo.Client) error {
+	f.rows = 0
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.writer.Close(), f.file.Sync(), f.file.Close(), os.Rename(f.file.Name(), f.file.Name()+".parquet"),
+		folder.Sync(), folder.Close(), client.CommitRecords(ctx, f.last))
+}
