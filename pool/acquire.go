@@ -82,11 +82,11 @@ func (p *Pool) acquire(ctx context.Context, key Key, try bool, opts []Option) (*
 func (p *Pool) takeIdle(key Key, option consumer.Option) *consumer.Lease {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	e := p.spelled[key]
-	if e == nil || e.state != Idle || p.dueLocked(e) {
+	e, now := p.spelled[key], p.env.Clock.Now()
+	if e == nil || e.state != Idle || e.due(now) {
 		return nil
 	}
-	return p.holdLocked(e, key, option)
+	return p.holdLocked(e, key, option, now)
 }
 
 func (p *Pool) wait(w *waiter) (_ *consumer.Lease, err error) {
@@ -164,7 +164,7 @@ func (p *Pool) advanceLocked(w *waiter, promised *int) error {
 	case e.state == Held:
 		return ErrInUse
 	case e.state == Idle:
-		w.lease = p.holdLocked(e, w.spelling, w.option)
+		w.lease = p.holdLocked(e, w.spelling, w.option, p.env.Clock.Now())
 	}
 	return nil
 }

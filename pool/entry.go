@@ -92,14 +92,14 @@ func (p *Pool) idleLocked(e *entry) {
 }
 
 // holdLocked leases out an idle consumer.
-func (p *Pool) holdLocked(e *entry, spelling Key, o consumer.Option) *consumer.Lease {
+func (p *Pool) holdLocked(e *entry, spelling Key, o consumer.Option, now time.Time) *consumer.Lease {
 	p.idle.remove(e)
 	e.state = Held
 	if e.spelling != spelling {
 		delete(p.spelled, e.spelling)
 		e.spelling, p.spelled[spelling] = spelling, e
 	}
-	return e.consumer.Lease(o)
+	return e.consumer.Lease(o, now)
 }
 
 // released is called when a lease has ended by Release or by its timeout.

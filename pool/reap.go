@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/klease-io/klease/internal/consumer"
 	"github.com/klease-io/klease/internal/env"
@@ -78,11 +79,12 @@ func awaitGone(ctx context.Context, entries ...*entry) error {
 	return nil
 }
 
-func (p *Pool) dueLocked(e *entry) bool { return !p.env.Clock.Now().Before(e.reapAt) }
+func (e *entry) due(now time.Time) bool { return !now.Before(e.reapAt) }
 
 // reapLocked starts to close what is due.
 func (p *Pool) reapLocked() {
-	for e := p.idle.first; e != nil && p.dueLocked(e); e = p.idle.first {
+	now := p.env.Clock.Now()
+	for e := p.idle.first; e != nil && e.due(now); e = p.idle.first {
 		p.closeLocked(e, env.ClosedReaped)
 	}
 }

@@ -64,6 +64,8 @@ type Consumer struct {
 
 	// mu guards the rest.
 	lease     *Lease
+	heldSince time.Time
+	lastUse   time.Time      // of the lease, if there is a lease timeout
 	used      bool           // it has had a lease
 	parts     []*partition   // by number; nil where not owned
 	awaited   map[int32]bool // assigned, with their commits still being fetched

@@ -18,25 +18,24 @@ type Lease struct {
 
 	// c.mu guards the rest.
 	life         signal // fired when the lease ends
-	since        time.Time
-	lastUse      time.Time // kept only if there is a lease timeout
-	calls        int       // under way, which is use too
-	claimed      bool      // a claim has begun, so ending has something to do
-	marksDropped bool      // a partition went with marks of this lease uncommitted
-	workLost     bool      // a partition went with records delivered and unmarked
+	calls        int    // under way, which is use too
+	claimed      bool   // a claim has begun, so ending has something to do
+	marksDropped bool   // a partition went with marks of this lease uncommitted
+	workLost     bool   // a partition went with records delivered and unmarked
 }
 
 // Lease begins a lease. The pool calls it only when there is none.
-func (c *Consumer) Lease(o Option) *Lease {
-	now := c.env.Clock.Now()
-	l := &Lease{c: c, resume: o.resume, since: now, lastUse: now}
+func (c *Consumer) Lease(o Option, now time.Time) *Lease {
+	l := &Lease{c: c, resume: o.resume}
 	if l.resume != nil {
 		l.resuming = newSlot()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l.reused, c.used, c.lease = c.used, true, l
+	c.heldSince = now
 	if c.cfg.LeaseTimeout > 0 {
+		c.lastUse = now
 		c.leaseTimer.Set(now.Add(c.cfg.LeaseTimeout))
 	}
 	return l
@@ -104,7 +103,7 @@ func (c *Consumer) ExpireLease() {
 		c.mu.Unlock()
 		return
 	}
-	if due := l.lastUse.Add(timeout); c.env.Clock.Now().Before(due) {
+	if due := c.lastUse.Add(timeout); c.env.Clock.Now().Before(due) {
 		c.leaseTimer.Set(due)
 		c.mu.Unlock()
 		return
@@ -133,8 +132,8 @@ func (c *Consumer) endLeaseLocked(cause error) {
 
 // useLocked counts as using the lease, and fails if it has ended.
 func (l *Lease) useLocked() error {
-	if l.c.cfg.LeaseTimeout > 0 {
-		l.lastUse = l.c.env.Clock.Now()
+	if l.c.cfg.LeaseTimeout > 0 && l.c.lease == l {
+		l.c.lastUse = l.c.env.Clock.Now()
 	}
 	return l.life.cause
 }
@@ -156,7 +155,7 @@ func (l *Lease) leave() {
 	defer c.mu.Unlock()
 	l.calls--
 	if l.useLocked() == nil && c.cfg.LeaseTimeout > 0 {
-		c.leaseTimer.Set(l.lastUse.Add(c.cfg.LeaseTimeout))
+		c.leaseTimer.Set(c.lastUse.Add(c.cfg.LeaseTimeout))
 	}
 }
 

@@ -26,7 +26,7 @@ func (c *Consumer) Status() Status {
 	defer c.mu.Unlock()
 	s := Status{CaughtUp: c.joined && len(c.awaited) == 0, LastError: c.lastErr, Polling: c.interrupt != nil}
 	if c.lease != nil {
-		s.HeldSince = c.lease.since
+		s.HeldSince = c.heldSince
 	}
 	for p := range c.owned() {
 		s.CaughtUp = s.CaughtUp && p.watch.caughtUp
