@@ -93,6 +93,11 @@ func (t *trial) startServices(ctx context.Context) (err error) {
 }
 
 func (t *trial) startWorkers() error {
+	rebalance := 2 * worker.SessionTimeout
+	if t.kafka == 0 {
+		// kfake starts this timeout anew at every join, so under steady faults a long one may never run out.
+		rebalance = worker.SessionTimeout / 2
+	}
 	for n := 1; n <= t.workers; n++ {
 		p, err := proxy.Listen(n, t.brokers, t.log)
 		if err != nil {
@@ -101,6 +106,7 @@ func (t *trial) startWorkers() error {
 		c := &child{program: t.program, proxy: p, log: t.log, spec: worker.Spec{
 			Seed: t.seed, Worker: n, Dir: t.dir, Brokers: strings.Join(t.brokers, ","), Proxy: p.Addr(),
 			KIP848: t.protocol == "kip848", Bucket: t.bucket, Faults: !t.noFaults, Overwrite: t.overwrite,
+			RebalanceTimeout: rebalance,
 		}}
 		t.children = append(t.children, c)
 		if err := c.start(); err != nil {

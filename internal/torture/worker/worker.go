@@ -45,6 +45,8 @@ type Spec struct {
 	Bucket       *Bucket // nil for a directory store
 	Faults       bool
 	Overwrite    bool // the planted bug
+
+	RebalanceTimeout time.Duration
 }
 
 type worker struct {
@@ -88,7 +90,7 @@ func (w *worker) consumer(context.Context, pool.Key) (pool.ConsumerConfig, error
 	options := []kgo.Opt{
 		kgo.Dialer(proxy.Dialer(w.Proxy)),
 		kgo.SessionTimeout(SessionTimeout),
-		kgo.RebalanceTimeout(2 * SessionTimeout),
+		kgo.RebalanceTimeout(w.RebalanceTimeout),
 		kgo.HeartbeatInterval(SessionTimeout / 10),
 		kgo.FetchMaxPartitionBytes(128 << 10),
 	}
