@@ -43,7 +43,7 @@ func plants() []plant {
 		},
 	}, {
 		name: "a mark before the publish", rule: check.CommitStored, file: "segment/publish.go",
-		edits: []edit{{"won, err := r.archive.publish(", "_ = claim.Mark(d.info.Start, d.info.End)\nr.inner.CommitSoon()\nwon, err := r.archive.publish("}},
+		edits: []edit{{"winner, err := r.archive.publish(", "_ = claim.Mark(d.info.Start, d.info.End)\nr.inner.CommitSoon()\nwinner, err := r.archive.publish("}},
 	}, {
 		name: "an overwriting store", rule: check.ExactlyOnce, overwrite: true,
 	}, {
