@@ -227,7 +227,7 @@ func TestCatchUpEndsOnErrors(t *testing.T) {
 	// A partition that waits for a Seek can never catch up, though Poll has said so already.
 	topic.DeleteBelow(0, 5)
 	kt.Must(t, l.Rewind())
-	outOfRange(t, l, 0, 5, 10)
+	_ = outOfRange(t, l, 0, 5, 10)
 	_, err = l.CatchUp(ctx, lease.LagLimits{}, lease.Batch.Mark)
 	kt.Says(t, err, "out of range")
 }

@@ -71,7 +71,7 @@ func TestRetentionInTheMiddleOfReadingIsNoticed(t *testing.T) {
 	kt.Read(t, l, 5)
 	topic.DeleteBelow(0, 60)
 	kt.Must(t, l.Rewind())
-	outOfRange(t, l, 20, 60, 100)
+	_ = outOfRange(t, l, 20, 60, 100)
 }
 
 func TestACommitBeyondTheLogIsAnErrorEvenUnderSkipGaps(t *testing.T) {
@@ -79,7 +79,7 @@ func TestACommitBeyondTheLogIsAnErrorEvenUnderSkipGaps(t *testing.T) {
 	topic := kt.Start(t).NewTopic(1)
 	topic.Produce(100, 0)
 	topic.SetCommit(0, 500)
-	outOfRange(t, kt.NewProcessWith(t, pool.Config{}, pool.ConsumerConfig{SkipGaps: true}).Lease(topic.Key), 500, 0, 100)
+	_ = outOfRange(t, kt.NewProcessWith(t, pool.Config{}, pool.ConsumerConfig{SkipGaps: true}).Lease(topic.Key), 500, 0, 100)
 }
 
 func TestSkipGapsResumesAtTheLogStartAndCountsTheGapOnce(t *testing.T) {
@@ -112,7 +112,7 @@ func TestAGroupWithNoCommitStartsAtTheLogStartWithNoError(t *testing.T) {
 	// What it has once seen, though, it must not lose in silence.
 	topic.DeleteBelow(0, 80)
 	kt.Must(t, l.Rewind())
-	outOfRange(t, l, 0, 80, 100)
+	_ = outOfRange(t, l, 0, 80, 100)
 }
 
 func TestARecreatedTopicIsAnErrorAndTheNextAcquireStartsAfresh(t *testing.T) {

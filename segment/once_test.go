@@ -119,7 +119,7 @@ func TestNoCommitPassesAFailedUpload(t *testing.T) {
 			var tries atomic.Int32
 			broken.Store(true)
 			store := &hookedStore{Store: s.store, around: func(_ context.Context, name string, create func() error) error {
-				if broken.Load() && filepath.Join(s.dir, name) == s.path(0, failAt) {
+				if broken.Load() && filepath.Join(s.dir, name) == s.path(failAt) {
 					tries.Add(1)
 					return failure
 				}
@@ -164,10 +164,10 @@ func TestAChainWhoseOldestSegmentsWereDeletedGoesOn(t *testing.T) {
 	s := newSite(t, kt.Start(t).NewTopic(1))
 	s.Produce(30, 0)
 	s.mustDrain(segment.Config{MaxRows: 10})
-	kt.Must(t, errors.Join(os.Remove(s.path(0, 0)), os.Remove(s.path(0, 10)), os.WriteFile(s.path(0, 99)+".crc", nil, 0o600)))
+	kt.Must(t, errors.Join(os.Remove(s.path(0)), os.Remove(s.path(10)), os.WriteFile(s.path(99)+".crc", nil, 0o600)))
 	s.Produce(5, 0)
 	s.mustDrain(segment.Config{})
-	kt.Must(t, os.Remove(s.path(0, 99)+".crc"))
+	kt.Must(t, os.Remove(s.path(99)+".crc"))
 	kt.Equal(t, "the chain", s.chain(0), "20-30:10 30-35:5")
 }
 
@@ -201,7 +201,7 @@ func TestADamagedOrNewerFileIsAnErrorAndNoReasonToStartAgain(t *testing.T) {
 	s.mustDrain(segment.Config{MaxRows: 10})
 	s.Produce(5, 0)
 	manifest := filepath.Join(s.dir, s.Key.Topic, "_klease.json")
-	first, err := os.ReadFile(s.path(0, 0))
+	first, err := os.ReadFile(s.path(0))
 	kt.Must(t, err)
 	var newer strings.Builder
 	kt.Must(t, parquet.Format{}.Write(t.Context(), &newer, segment.Info{Version: 2}, func(func(*kgo.Record, error) bool) {}))
@@ -210,10 +210,10 @@ func TestADamagedOrNewerFileIsAnErrorAndNoReasonToStartAgain(t *testing.T) {
 		{manifest, `{"version":1,"top`, "cannot read"},
 		{manifest, "", "cannot read"},
 		{manifest, `{"version":2,"topic":7}`, "upgrade klease"},
-		{s.path(0, 10), "", "cannot read"},
-		{s.path(0, 10), string(first[:len(first)-20]), "cannot read"},
-		{s.path(0, 10), string(first), "not what its name says"},
-		{s.path(0, 10), newer.String(), "upgrade klease"},
+		{s.path(10), "", "cannot read"},
+		{s.path(10), string(first[:len(first)-20]), "cannot read"},
+		{s.path(10), string(first), "not what its name says"},
+		{s.path(10), newer.String(), "upgrade klease"},
 	} {
 		good, err := os.ReadFile(c.path)
 		kt.Must(t, errors.Join(err, os.WriteFile(c.path, []byte(c.content), 0o600)))
@@ -259,7 +259,7 @@ func TestASegmentThatWasRemovedAndWrittenAnewIsReadAgain(t *testing.T) {
 	s.Produce(150, 0)
 	b := s.builder(kt.NewProcess(t).Pool, segment.Config{})
 	s.mustRun(b, segment.Assignment{MaxRecords: 100})
-	kt.Must(t, os.Remove(s.path(0, 0)))
+	kt.Must(t, os.Remove(s.path(0)))
 	other := s.inAnotherGroup()
 	other.mustRun(other.builder(kt.NewProcess(t).Pool, segment.Config{}), segment.Assignment{MaxRecords: 60})
 	s.mustRun(b, segment.Assignment{StopAtEnd: true})

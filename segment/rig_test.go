@@ -104,8 +104,9 @@ func (s *site) start(b *segment.Builder, a segment.Assignment) (wait func() ende
 	return func() ended { return <-result }
 }
 
-func (s *site) path(partition int32, start int64) string {
-	return filepath.Join(s.dir, layout.Place{Topic: s.Key.Topic, Partition: partition, Start: start, Extension: ".parquet"}.Name())
+// path is that of a segment of partition 0.
+func (s *site) path(start int64) string {
+	return filepath.Join(s.dir, layout.Place{Topic: s.Key.Topic, Start: start, Extension: ".parquet"}.Name())
 }
 
 // read returns a partition's segments and records, and fails if they do not form a chain.

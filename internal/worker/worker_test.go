@@ -11,7 +11,6 @@ import (
 	"time"
 
 	kt "github.com/klease-io/klease/internal/kafkatest"
-	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/pool/pooltest"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/parquet"
@@ -32,8 +31,8 @@ type session struct {
 	served  chan error
 }
 
-func newSession(t *testing.T, cfg pool.Config) *session {
-	s := &session{Rig: pooltest.New(t, pooltest.Config{Pool: cfg}), t: t, answers: make(chan answer, 100), served: make(chan error, 1)}
+func newSession(t *testing.T) *session {
+	s := &session{Rig: pooltest.New(t, pooltest.Config{}), t: t, answers: make(chan answer, 100), served: make(chan error, 1)}
 	store, err := segment.OpenDir(t.TempDir())
 	kt.Must(t, err)
 	builder, err := segment.NewBuilder(s.Pool, segment.Config{Store: store, Format: parquet.Format{}})
@@ -94,7 +93,7 @@ func (s *session) expect(id string, rows int64, ended segment.Reason) answer {
 }
 
 func TestAssignmentsForOneKeyRunInOrderAndFinishAfterTheEndOfInput(t *testing.T) {
-	s := newSession(t, pool.Config{})
+	s := newSession(t)
 	s.Produce(0, "a", "b", "c", "d", "e", "f")
 	s.FailCommits()
 	s.send(`{"id":"a1",$KEY,"max_records":1}`, "", "  \r", `{"id":"a2",$KEY,"max_records":2,"max_duration":"10m","stop_at_end":false}`+"\r", `{"id":"a3",$KEY,"stop_at_end":true}`)
@@ -107,7 +106,7 @@ func TestAssignmentsForOneKeyRunInOrderAndFinishAfterTheEndOfInput(t *testing.T)
 }
 
 func TestKeysRunSideBySideAndStopSealsNow(t *testing.T) {
-	s := newSession(t, pool.Config{})
+	s := newSession(t)
 	s.Produce(0, "a", "b")
 	s.send(`{"id":"open",$KEY}`, `{"id":"queued",$KEY}`)
 	s.AwaitRead()
@@ -127,7 +126,7 @@ func TestKeysRunSideBySideAndStopSealsNow(t *testing.T) {
 }
 
 func TestEvictPublishesWhatWasReadAndLeavesTheGroup(t *testing.T) {
-	s := newSession(t, pool.Config{})
+	s := newSession(t)
 	s.Produce(0, "a", "b")
 	s.send(`{"id":"a1",$KEY}`)
 	s.AwaitRead()
@@ -137,7 +136,7 @@ func TestEvictPublishesWhatWasReadAndLeavesTheGroup(t *testing.T) {
 }
 
 func TestASignalGivesEveryAssignmentItsResult(t *testing.T) {
-	s := newSession(t, pool.Config{})
+	s := newSession(t)
 	s.Produce(0, "a")
 	s.send(`{"id":"running",$KEY}`, `{"id":"queued",$KEY}`, `{"stop":"unknown"}`)
 	kt.Equal(t, "the line of the complaint", s.next().Line, 3)
@@ -148,7 +147,7 @@ func TestASignalGivesEveryAssignmentItsResult(t *testing.T) {
 }
 
 func TestABadLineGetsAnErrorAndTheWorkerGoesOn(t *testing.T) {
-	s := newSession(t, pool.Config{})
+	s := newSession(t)
 	s.send("\uFEFF" + `{"id":"busy",$KEY}`)
 	for _, c := range []struct{ line, id, want string }{
 		{`{"id":"x",`, "", "not one JSON object"},

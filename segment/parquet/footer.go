@@ -161,7 +161,7 @@ func readAt(f io.ReaderAt, p []byte, offset int64) error {
 	if n == len(p) {
 		return nil
 	}
-	if err == nil || err == io.EOF { //nolint:errorlint // ReadAt returns io.EOF itself
+	if err == nil || err == io.EOF { // ReadAt returns io.EOF itself
 		err = io.ErrUnexpectedEOF
 	}
 	return fmt.Errorf("%d bytes at %d: %w", len(p), offset, err)

@@ -242,9 +242,9 @@ func TestServerThatIgnoresTheConditionOnMultipartUploadsIsRefused(t *testing.T) 
 			mustBe(t, err, nil)
 			p.mustHold(large)
 		}
-		for listed := range s.List(t.Context(), "", "") {
-			if listed != name {
-				t.Errorf("%q is listed", listed)
+		for listed, err := range s.List(t.Context(), "", "") {
+			if listed != name || err != nil {
+				t.Errorf("%q is listed: %v", listed, err)
 			}
 		}
 	}
