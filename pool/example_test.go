@@ -14,7 +14,7 @@ func Example() {
 			panic(err)
 		}
 	}
-	brokers, stop := kafkatest.ExampleBroker("a", "b") // Use your own, such as "localhost:9092".
+	brokers, stop := kafkatest.ExampleBroker("a", "b") // In your own code, drop this and its import for "localhost:9092".
 	defer stop()
 
 	ctx := context.Background()

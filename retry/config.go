@@ -59,9 +59,10 @@ func Permanent(err error) error {
 	return permanentError{err}
 }
 
-type permanentError struct{ error }
+type permanentError struct{ err error }
 
-func (e permanentError) Unwrap() error { return e.error }
+func (e permanentError) Error() string { return e.err.Error() }
+func (e permanentError) Unwrap() error { return e.err }
 
 func isPermanent(err error) bool {
 	_, ok := errors.AsType[permanentError](err)

@@ -45,9 +45,10 @@ func newArchive(e *env.Env, store Store, format Format) *archive {
 }
 
 // lasting marks an error that trying again would not mend.
-type lasting struct{ error }
+type lasting struct{ err error }
 
-func (l lasting) Unwrap() error { return l.error }
+func (l lasting) Error() string { return l.err.Error() }
+func (l lasting) Unwrap() error { return l.err }
 
 // unresolved is a store's failure that was still being retried when the context ended.
 type unresolved struct{ cancelled, last error }

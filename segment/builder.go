@@ -32,7 +32,7 @@ type Config struct {
 }
 
 // An Assignment is one task for a Builder. It ends at the first limit reached, and with none
-// it runs until its context is cancelled.
+// it runs until Stop is closed or its context is cancelled.
 type Assignment struct {
 	Key pool.Key
 

@@ -45,11 +45,7 @@ func (r *run) trackLocked(claim *lease.Claim) *track {
 	} else {
 		// Every chain starts at 0, so that rivals who begin at different offsets meet at one name.
 		t.skipped = addRange(nil, Range{0, claim.Start()})
-		if claim.Start() > 0 {
-			r.lateStart.Do(func() {
-				r.inner.Log().Info("a new chain begins at the group's offset, and lacks the records before it", "partition", claim.Partition(), "offset", claim.Start())
-			})
-		}
+		r.warnOfLateStart(claim)
 	}
 	t.unwatch = context.AfterFunc(claim.Context(), func() {
 		r.mu.Lock()
@@ -58,6 +54,16 @@ func (r *run) trackLocked(claim *lease.Claim) *track {
 	})
 	r.tracks[claim] = t
 	return t
+}
+
+// warnOfLateStart speaks once a run. An old group with a new folder is more often a slip than a plan.
+func (r *run) warnOfLateStart(claim *lease.Claim) {
+	if claim.Start() > 0 && !(*consumer.Claim)(claim).Resumed() {
+		r.lateStart.Do(func() {
+			r.inner.Log().Warn("a partition with no segment begins at the group's offset, so the records before it are not stored; to store them, "+startAnew,
+				"partition", claim.Partition(), "offset", claim.Start())
+		})
+	}
 }
 
 func addRange(ranges []Range, r Range) []Range {

@@ -59,7 +59,11 @@ func (r *run) awaitClaims(ctx context.Context) error {
 	})
 	defer slow.Stop()
 	for {
-		if _, err := r.lease.Claims(ctx); !r.passing(err) {
+		claims, err := r.lease.Claims(ctx)
+		for _, claim := range claims {
+			r.warnOfLateStart(claim)
+		}
+		if !r.passing(err) {
 			return err
 		}
 	}

@@ -17,7 +17,7 @@ func Example() {
 			panic(err)
 		}
 	}
-	brokers, stop := kafkatest.ExampleBroker("a", "b", "c") // Use your own, such as "localhost:9092".
+	brokers, stop := kafkatest.ExampleBroker("a", "b", "c") // In your own code, drop this and its import for "localhost:9092".
 	defer stop()
 	dir, err := os.MkdirTemp("", "segments")
 	check(err)

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -61,6 +62,9 @@ func (f *ingestFlags) check(a *app) (*settings.Settings, error) {
 		return nil, wrongf("--segment-rows %d must be above zero", f.segments.MaxRows)
 	case f.segments.MaxAge <= 0:
 		return nil, wrongf("--segment-age %v must be above zero", f.segments.MaxAge)
+	}
+	if _, _, err := net.SplitHostPort(f.listen); err != nil && f.listen != "" {
+		return nil, wrongf("--listen %s: write it as :PORT or HOST:PORT", f.listen)
 	}
 	s, err := f.kafka.load(a.log)
 	if err == nil && f.start.text == "" && s.OffsetReset != "" {

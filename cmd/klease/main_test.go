@@ -86,7 +86,7 @@ func TestTheDemoTakesAFileAndKeepsItsSegments(t *testing.T) {
 	input := writeFile(t, "one\r\n\n\xff\n"+strings.Repeat("x", 2<<20)+"\nno newline")
 	launch(t, "demo", "--input", input, "--out", dir).exits(0, "each of the 5 records once")
 	launch(t, "verify", dir).exits(0, "ok: 5 rows")
-	launch(t, "demo", "--input", input, "--out", dir).exits(1, "new folder")
+	launch(t, "demo", "--input", input, "--out", dir).exits(1, "give another --out")
 	launch(t, "demo", "--input", writeFile(t, "")).exits(1, "has no lines")
 	launch(t, "demo", "--input", dir+"/missing").exits(1, "no such file")
 }
@@ -111,6 +111,8 @@ func TestAWrongCallExitsWithTwoAndSaysWhy(t *testing.T) {
 		run + "--format csv":                   "parquet, jsonl",
 		run + "--log-level loud":               "debug",
 		run + "--out s3:/bucket":               "s3://BUCKET",
+		run + "--memory 256":                   "256MiB",
+		run + "--listen 9464":                  ":PORT",
 		run + "--out gs://bucket":              "not supported",
 		run + "-X no.such.key=1":               "no.such.key",
 		run + "-X sasl.mechanism=GSSAPI":       "GSSAPI",

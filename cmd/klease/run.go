@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/verify"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment"
@@ -85,7 +86,7 @@ func (f *runFlags) store(a *app, in ingest, keys []pool.Key, out io.Writer) erro
 	stopProgress := a.showProgress(func() (int64, int64) { return figures.Count(env.RowRead), figures.Count(env.SegmentPublished) })
 
 	results := make([]segment.Result, len(keys))
-	segments := make([]int, len(keys))
+	segments := make([]int64, len(keys))
 	errs := make([]error, len(keys))
 	var wg sync.WaitGroup
 	for i, key := range keys {
@@ -111,7 +112,7 @@ func (f *runFlags) store(a *app, in ingest, keys []pool.Key, out io.Writer) erro
 			a.log.Warn("stopped before the end", "topic", key.Topic)
 		}
 		if errs[i] == nil || segments[i] > 0 {
-			_, err := fmt.Fprintf(out, "%s: %d rows in %d segments\n", key.Topic, results[i].Rows, segments[i])
+			_, err := fmt.Fprintf(out, "%s: %s\n", key.Topic, verify.Amount(results[i].Rows, segments[i]))
 			errs = append(errs, err)
 		}
 	}
@@ -122,6 +123,9 @@ func (f *runFlags) store(a *app, in ingest, keys []pool.Key, out io.Writer) erro
 func hint(err error) string {
 	if gap, ok := errors.AsType[*lease.OutOfRangeError](err); ok && gap.Offset < gap.LogStart {
 		return "; to go on without them, use --skip-gaps"
+	}
+	if strings.Contains(err.Error(), "invalid large response size") { // franz-go has no type for it.
+		return "; check security.protocol"
 	}
 	return ""
 }

@@ -30,16 +30,17 @@ func TestRunStoresSeveralTopicsQuietlyAndGoesOnWhereItStopped(t *testing.T) {
 	other.Produce(7, 0)
 	args := runArgs(topic, dir, "-t", other.Key.Topic, "--format", "jsonl", "--segment-rows", "40", "--memory", "64KiB",
 		"--exit-at-end", "--log-format", "json", "-X", "group.instance.id=node")
-	p := launch(t, args...).exits(0, topic.Key.Topic+": 300 rows in 9 segments", other.Key.Topic+": 7 rows in 1 segments")
+	p := launch(t, args...).exits(0, topic.Key.Topic+": 300 rows in 9 segments", other.Key.Topic+": 7 rows in 1 segment")
 	for line := range strings.Lines(p.stderr.String()) {
 		var entry struct{ Msg string }
 		kt.Must(t, json.Unmarshal([]byte(line), &entry))
 		kt.Equal(t, "what a healthy run logs: "+line, entry.Msg, "progress")
 	}
 	topic.Produce(5, 1)
-	launch(t, args...).exits(0, ": 5 rows in 1 segments", ": 0 rows in 0 segments")
+	launch(t, args...).exits(0, ": 5 rows in 1 segment", ": 0 rows in 0 segments")
 	launch(t, "verify", dir, "-b", topic.Addrs).exits(0, "ok: 312 rows in 11 segments")
 	kt.Equal(t, "the commit", topic.Committed(1), 105)
+	launch(t, runArgs(topic, t.TempDir(), "--exit-at-end", "-X", "group.instance.id=node-"+topic.Key.Topic)...).exits(0, "0 rows", "with a new group")
 }
 
 func TestRunNamesWhatStopsIt(t *testing.T) {
@@ -63,7 +64,7 @@ func TestRunNamesWhatStopsIt(t *testing.T) {
 	dir = t.TempDir()
 	launch(t, runArgs(topic, dir, "--exit-at-end")...).exits(1, "offset 20", "60", "--skip-gaps")
 	launch(t, runArgs(topic, dir, "--exit-at-end", "--skip-gaps")...).exits(0, "40 rows")
-	launch(t, "verify", dir).exits(0, "skipped offsets 0 to 59")
+	launch(t, "verify", dir).exits(0, "skipped offsets 0 through 59")
 }
 
 func TestAWrongPasswordIsNamedAndNeverShown(t *testing.T) {
@@ -110,7 +111,7 @@ func TestASignalSealsPublishesCommitsAndLeaves(t *testing.T) {
 	p.awaitPage("/status", `"position": 10`)
 	p.awaitPage("/metrics", `klease_consumers{state="held"} 1`)
 	kt.Must(t, p.Process.Signal(syscall.SIGTERM))
-	p.exits(0, "10 rows in 1 segments")
+	p.exits(0, "10 rows in 1 segment")
 	kt.Equal(t, "the commit", topic.Committed(0), 10)
 	kt.Equal(t, "members", len(topic.Members()), 0)
 }

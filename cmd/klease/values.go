@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -48,6 +49,9 @@ func (s *size) Set(text string) error {
 	n, err := humanize.ParseBytes(text)
 	if err != nil || n == 0 || n > math.MaxInt64/2 || strings.Contains(text, ",") {
 		return errors.New("use a size above zero, such as 128MiB, 1.5GB or 4096")
+	}
+	if _, err := strconv.Atoi(text); err == nil && n < 1024 {
+		return fmt.Errorf("give it a unit: %dMiB, or %[1]dB if you do mean bytes", n)
 	}
 	*s = size(n)
 	return nil

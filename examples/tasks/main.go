@@ -33,7 +33,7 @@ func task(ctx context.Context, p *pool.Pool, key pool.Key) error {
 	}
 	defer l.Release()
 
-	batch, err := l.Poll(ctx, 100)
+	batch, err := l.Poll(ctx, 100) // It waits for records.
 	if err != nil {
 		return err
 	}

@@ -117,7 +117,7 @@ func (h hooks) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
 
 // ClientLog sends franz-go's log to slog, a level lower than franz-go has it: the client
 // narrates every rebalance at Info, and gets over most of what it calls an error.
-func ClientLog(log *slog.Logger) kgo.Logger { return clientLog{log.With("from", "franz-go")} }
+func ClientLog(log *slog.Logger) kgo.Logger { return clientLog{log} }
 
 type clientLog struct{ log *slog.Logger }
 
@@ -147,5 +147,6 @@ func (l clientLog) Log(level kgo.LogLevel, msg string, keyvals ...any) {
 			level = max(level, kgo.LogLevelInfo)
 		}
 	}
-	l.log.Log(context.Background(), l.slogLevel(level), msg, keyvals...)
+	// In a group of their own, since some have the same names as ours.
+	l.log.Log(context.Background(), l.slogLevel(level), msg, slog.Group("kgo", keyvals...))
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"text/tabwriter"
 	"time"
@@ -58,6 +59,9 @@ func Run(ctx context.Context, cfg Config, w io.Writer) error {
 	values, err := load(cfg.Input)
 	if err != nil {
 		return err
+	}
+	if _, err := os.Stat(filepath.Join(cfg.Out, topic)); err == nil && cfg.Out != "" {
+		return fmt.Errorf("%s already holds a topic %q, and each demo has a new broker; give another --out", cfg.Out, topic)
 	}
 	scratch, err := os.MkdirTemp("", "klease-demo-")
 	if err != nil {

@@ -164,6 +164,7 @@ func TestNoSecuritySettingFallsBackToPlainText(t *testing.T) {
 		ssl + "ssl.enabled.protocols=TLSv1.1":                                   "must include TLSv1.2",
 		ssl + "ssl.protocol=SSLv3":                                              "must be TLS",
 		ssl + "bootstrap.servers=SASL_SSL://a":                                  ":1: security.protocol: SSL contradicts SASL_SSL://",
+		`security.protocol="SSL"`:                                               "remove them",
 		"security.protocol=TLS":                                                 "must be PLAINTEXT",
 		"security.protocl=SSL":                                                  "check its spelling",
 		"consumer.security.protocol=SSL":                                        "write security.protocol",

@@ -25,6 +25,9 @@ func (e entry) String() string {
 }
 
 func (e entry) errorf(format string, args ...any) error {
+	if strings.HasPrefix(e.value, `"`) || strings.HasPrefix(e.value, "'") {
+		format += " (quotes are part of a value, so remove them)"
+	}
 	return fmt.Errorf("%s: %w", e, fmt.Errorf(format, args...))
 }
 

@@ -33,7 +33,7 @@ func (v *Verifier) checkChain(ctx context.Context, f folder, c *chain) error {
 	for i, place := range c.places {
 		switch {
 		case known && place.Start > c.end:
-			c.faults = append(c.faults, faultf(place.Name(), "has a hole before it: offsets %d to %d are missing after %s", c.end, place.Start-1, c.places[i-1].Name()))
+			c.faults = append(c.faults, faultf(place.Name(), "has a hole before it: offsets %d through %d are missing after %s", c.end, place.Start-1, c.places[i-1].Name()))
 		case known && place.Start < c.end:
 			c.faults = append(c.faults, faultf(place.Name(), "overlaps %s, which runs to offset %d", c.places[i-1].Name(), c.end-1))
 		}
@@ -68,7 +68,7 @@ func (v *Verifier) checkSegment(ctx context.Context, f folder, c *chain, place l
 		return faultf(name, "%v", err)
 	}
 	if info.Name != name || info.Partition != place.Partition || info.Start != place.Start || info.End <= info.Start {
-		return faultf(name, "says that it is %s, with offsets %d to %d of partition %d", info.Name, info.Start, info.End-1, info.Partition)
+		return faultf(name, "says that it is %s, with offsets %d through %d of partition %d", info.Name, info.Start, info.End-1, info.Partition)
 	}
 	c.end, c.rows, c.skipped = info.End, c.rows+info.Rows, append(c.skipped, info.Skipped...)
 

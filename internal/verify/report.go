@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // maxNamed is how many faults the error repeats. The printed report has them all.
@@ -37,13 +39,13 @@ func (r *Report) Print(w io.Writer) error {
 			continue // None of it could be read.
 		}
 		rows, segments = rows+c.rows, segments+int64(len(c.places))
-		fmt.Fprintf(&text, "%s partition %d: offsets %d to %d, %d rows in %d segments", c.topic, c.partition, c.places[0].Start, c.end-1, c.rows, len(c.places))
+		fmt.Fprintf(&text, "%s partition %d: offsets %d through %d, %s", c.topic, c.partition, c.places[0].Start, c.end-1, Amount(c.rows, int64(len(c.places))))
 		if r.compared {
 			fmt.Fprintf(&text, ", %d of them still in Kafka and the same", c.compared)
 		}
 		text.WriteString("\n")
 		for _, s := range c.skipped {
-			fmt.Fprintf(&text, "  skipped offsets %d to %d\n", s.Start, s.End-1)
+			fmt.Fprintf(&text, "  skipped offsets %d through %d\n", s.Start, s.End-1)
 		}
 	}
 	errs := []error{fmt.Errorf("faults found: %d", len(faults))}
@@ -55,8 +57,13 @@ func (r *Report) Print(w io.Writer) error {
 	}
 	if len(faults) == 0 {
 		errs = nil
-		fmt.Fprintf(&text, "ok: %d rows in %d segments\n", rows, segments)
+		fmt.Fprintf(&text, "ok: %s\n", Amount(rows, segments))
 	}
 	_, err := io.WriteString(w, text.String())
 	return errors.Join(append(errs, err)...)
+}
+
+// Amount spells out so many rows in so many segments.
+func Amount(rows, segments int64) string {
+	return fmt.Sprint(rows, " ", english.PluralWord(int(rows), "row", ""), " in ", segments, " ", english.PluralWord(int(segments), "segment", ""))
 }

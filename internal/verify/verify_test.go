@@ -94,13 +94,13 @@ func TestASoundChainPassesWithSkipsTransactionsRetentionAndDeletedSegments(t *te
 	s := store(t, topic)
 	out, err := s.verify(true)
 	kt.Must(t, err)
-	kt.Says(t, errors.New(out), "offsets 0 to 36, 25 rows in 3 segments, 25 of them still in Kafka", "skipped offsets 0 to 4", "ok: 25 rows")
+	kt.Says(t, errors.New(out), "offsets 0 through 36, 25 rows in 3 segments, 25 of them still in Kafka", "skipped offsets 0 through 4", "ok: 25 rows")
 
 	kt.Must(t, os.Remove(s.path(0)))
 	topic.DeleteBelow(0, 20)
 	out, err = s.verify(true)
 	kt.Must(t, err)
-	kt.Says(t, errors.New(out), "offsets 15 to 36, 15 rows in 2 segments, 10 of them still in Kafka")
+	kt.Says(t, errors.New(out), "offsets 15 through 36, 15 rows in 2 segments, 10 of them still in Kafka")
 }
 
 func TestEachFaultNamesItsFile(t *testing.T) {
@@ -165,5 +165,5 @@ func TestRecordsThatCompactionHasSinceRemovedAreNoFault(t *testing.T) {
 	topic.Fake.Compact()
 	out, err := s.verify(true)
 	kt.Must(t, err)
-	kt.Says(t, errors.New(out), "7 rows in 1 segments, 3 of them still in Kafka")
+	kt.Says(t, errors.New(out), "7 rows in 1 segment, 3 of them still in Kafka")
 }

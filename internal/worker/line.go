@@ -3,6 +3,7 @@ package worker
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -97,12 +98,27 @@ func parse(line []byte) (request, error) {
 	decoder.DisallowUnknownFields()
 	err := explain(decoder.Decode(&req))
 	if err == nil {
-		err = req.check()
+		err = cmp.Or(checkCase(line), req.check())
 	}
 	if err != nil {
 		return request{assignment: assignment{ID: named.ID}}, err
 	}
 	return req, nil
+}
+
+// checkCase refuses "ID" for "id", which encoding/json lets pass.
+func checkCase(object []byte) error {
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(object, &fields) // What is no object has no fields.
+	for name := range fields {
+		if name != strings.ToLower(name) {
+			return fmt.Errorf("unknown field %q", name)
+		}
+	}
+	if evict, ok := fields["evict"]; ok {
+		return checkCase(evict)
+	}
+	return nil
 }
 
 // explain speaks of JSON, where encoding/json speaks of Go.
@@ -116,7 +132,7 @@ func explain(err error) error {
 	case wrong.Field == "":
 		return fmt.Errorf("the line is a JSON %s, not an object", wrong.Value)
 	}
-	want := map[reflect.Kind]string{reflect.String: "a string", reflect.Int64: "a whole number", reflect.Bool: "true or false", reflect.Struct: "an object"}
+	want := map[reflect.Kind]string{reflect.String: "a string", reflect.Int64: "a whole number with no decimal point", reflect.Bool: "true or false", reflect.Struct: "an object"}
 	field := wrong.Field[strings.LastIndex(wrong.Field, ".")+1:]
 	return fmt.Errorf("%q must be %s, not %s", field, want[wrong.Type.Kind()], wrong.Value)
 }

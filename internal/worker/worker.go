@@ -41,9 +41,11 @@ type result struct {
 
 // complaint is the answer to any other line that failed.
 type complaint struct {
-	ID    string `json:"id,omitempty"`
-	Line  int    `json:"line"`
-	Error string `json:"error"`
+	ID    string  `json:"id,omitempty"`
+	Stop  *string `json:"stop,omitempty"`
+	Evict *target `json:"evict,omitempty"`
+	Line  int     `json:"line"`
+	Error string  `json:"error"`
 }
 
 // A job is an assignment or an eviction, in its key's queue.
@@ -150,6 +152,8 @@ func (w *worker) handle(reading context.Context, line int, text []byte) {
 	case w.byID[req.ID] != nil:
 		// With no "id", or it would be taken for the result of the one that is under way.
 		req.ID, err = "", fmt.Errorf("the id %q belongs to an assignment that has not finished", req.ID)
+	case w.key(req.target).Group == "":
+		err = errors.New(`the group is empty: give "group", or group.id in the settings`)
 	default:
 		j := &job{request: req, line: line, key: w.key(req.target)}
 		j.stopped, j.stop = context.WithCancel(reading)
@@ -157,7 +161,7 @@ func (w *worker) handle(reading context.Context, line int, text []byte) {
 		w.enqueue(j)
 	}
 	if err != nil {
-		write(w, complaint{req.ID, line, err.Error()})
+		write(w, complaint{req.ID, req.Stop, nil, line, err.Error()})
 	}
 }
 
@@ -213,7 +217,7 @@ func (w *worker) finish(j *job) {
 
 	if j.Evict != nil {
 		if j.err != nil {
-			write(w, complaint{Line: j.line, Error: j.err.Error()})
+			write(w, complaint{Evict: j.Evict, Line: j.line, Error: j.err.Error()})
 		}
 		return
 	}

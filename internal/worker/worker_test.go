@@ -165,6 +165,7 @@ func TestABadLineGetsAnErrorAndTheWorkerGoesOn(t *testing.T) {
 		{`{"id":"x","stop":"busy"}`, "x", "only one"},
 		{`{"evict":{"topic":"events","grup":"g"}}`, "", `unknown field "grup"`},
 		{`{"evict":{}}`, "", "topic is empty"},
+		{`{"id":"x",$KEY,"Max_Records":1}`, "x", `unknown field "Max_Records"`},
 		{`{"stop":"nobody"}`, "", `no assignment "nobody"`},
 		{`{"id":"busy",$KEY}`, "", "has not finished"},
 		{"{\"id\":\"\xff\"}", "", "not UTF-8"},
