@@ -100,10 +100,17 @@ type hooks struct{ c *Consumer }
 
 func (h hooks) OnGroupManageError(err error) { h.c.onSessionError(err) }
 
-func (h hooks) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
+func (h hooks) OnBrokerWrite(broker kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
+	if key == kmsg.Fetch.Int16() && err == nil {
+		h.c.inFlight.note(broker.NodeID, time.Now())
+	}
+}
+
+func (h hooks) OnBrokerE2E(broker kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
 	if key != kmsg.Fetch.Int16() {
 		return
 	}
+	h.c.inFlight.note(broker.NodeID, time.Time{})
 	e := h.c.env
 	switch err := e2e.Err(); {
 	case err == nil:

@@ -56,6 +56,7 @@ type Consumer struct {
 	background sync.WaitGroup // chores and probes, which only a live lease starts
 
 	commitTimer, leaseTimer *env.Timer
+	inFlight                inFlight
 
 	// The package comment gives the order of these locks.
 	fetchSlot, commitSlot slot

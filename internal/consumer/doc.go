@@ -4,7 +4,7 @@
 //
 // A record goes this way:
 //
-//	fetch.go      from franz-go into its partition's queue
+//	fetch.go      from franz-go into its partition's queue; cursor.go says where franz-go fetches from
 //	poll.go       from the queue into a Batch
 //	claim.go      marked by the holder, in the pure bookkeeping of offsets.go
 //	commit.go     committed, or else

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -12,16 +13,10 @@ import (
 	"github.com/klease-io/klease/internal/env"
 )
 
-// How long a partition may go without records before the fetch in flight is taken to lack it.
-const (
-	nudgeAfter   = 50 * time.Millisecond
-	renudgeAfter = 350 * time.Millisecond // just over franz-go's backoff after an error
-)
-
 // A fetchPlan is what franz-go must be told before the next poll, and how long that may wait.
 type fetchPlan struct {
 	pause, resume []int32
-	reposition    bool
+	moveNow       bool // some cursor cannot wait for the fetch in flight
 	wakeAt        time.Time
 }
 
@@ -56,19 +51,22 @@ func (l *Lease) fetch(ctx context.Context) error {
 	if len(plan.resume) > 0 {
 		c.client.ResumeFetchPartitions(map[string][]int32{c.cfg.Key.Topic: plan.resume})
 	}
-	if plan.reposition {
-		// Moving one cursor drops what franz-go holds for all partitions, so save that first.
-		c.absorb(c.client.PollFetches(nil)) //nolint:staticcheck // A nil context means "do not wait".
-		c.reposition()
-		return nil
+	// Moving one cursor drops what franz-go holds for all partitions, so that is always taken first.
+	if plan.moveNow {
+		wait = nil // which tells franz-go not to wait
 	}
-	c.absorb(c.client.PollFetches(wait))
+	fetches := c.client.PollFetches(wait)
+	if c.absorb(fetches) || plan.moveNow {
+		c.moveCursors()
+	}
 	return nil
 }
 
 func (l *Lease) planLocked(now time.Time) fetchPlan {
 	c := l.c
 	plan := fetchPlan{wakeAt: env.Earlier(c.watchLocked(now), l.startChoresLocked(now))}
+	var astraySince, nudgeAt time.Time
+	backlog := false
 	for p := range c.owned() {
 		// What cannot be delivered is not fetched, or its queue would grow without bound.
 		blocked := p.stage != reading || !l.openLocked(p)
@@ -87,61 +85,32 @@ func (l *Lease) planLocked(now time.Time) fetchPlan {
 		case l.awaitsResumerLocked(p):
 			plan.wakeAt = env.Earlier(plan.wakeAt, p.retryAt)
 		case blocked:
-		case p.cursor.due(now):
-			plan.reposition = true
-		case p.cursor.nudges > 0:
-			plan.wakeAt = env.Earlier(plan.wakeAt, p.cursor.nudgeAt)
+		case p.cursor.astray():
+			astraySince = env.Earlier(astraySince, p.cursor.astraySince)
+		default:
+			backlog = backlog || p.fetched.Offset < p.watch.end
+			if p.cursor.nudges > 0 {
+				nudgeAt = env.Earlier(nudgeAt, p.cursor.nudgeAt)
+			}
 		}
 	}
+
+	moveAt := astraySince
+	if backlog && !moveAt.IsZero() {
+		moveAt = moveAt.Add(backlogPatience)
+	}
+	if !nudgeAt.IsZero() {
+		moveAt = env.Earlier(moveAt, c.inFlight.suspectAt(nudgeAt, now))
+	}
+	plan.moveNow = !moveAt.IsZero() && !now.Before(moveAt)
+	plan.wakeAt = env.Earlier(plan.wakeAt, moveAt)
 	return plan
-}
-
-func (c cursor) due(now time.Time) bool { return c.astray || c.nudges > 0 && !now.Before(c.nudgeAt) }
-
-// reposition moves the cursors that are due, which also starts every fetch afresh.
-// The caller holds fetchSlot, so no poll is under way.
-func (c *Consumer) reposition() {
-	c.assigning.Lock()
-	defer c.assigning.Unlock()
-	moves := map[int32]kgo.EpochOffset{}
-	now := time.Now()
-	c.mu.Lock()
-	for p := range c.owned() {
-		if p.stage != reading || c.paused[p.id] || !p.cursor.due(now) {
-			continue
-		}
-		moves[p.id] = kgo.EpochOffset{Offset: p.fetched.Offset, Epoch: p.fetched.Epoch}
-		p.cursor.astray = false
-		if p.cursor.nudges > 0 && !now.Before(p.cursor.nudgeAt) {
-			p.cursor.nudgeAt, p.cursor.nudges = now.Add(renudgeAfter), p.cursor.nudges-1
-		}
-	}
-	c.mu.Unlock()
-
-	// franz-go ignores a move to where it last saw the partition, though the cursor may have gone on
-	// or be left out of the fetch in flight. A step aside first makes the move count.
-	aside := map[int32]kgo.EpochOffset{}
-	seen := c.lastSeen()
-	for id, to := range moves {
-		if at, ok := seen[id]; !ok || at == to {
-			aside[id] = kgo.EpochOffset{Offset: to.Offset, Epoch: noEpoch - 1}
-		}
-	}
-	for _, offsets := range []map[int32]kgo.EpochOffset{aside, moves} {
-		if len(offsets) > 0 {
-			c.client.SetOffsets(map[string]map[int32]kgo.EpochOffset{c.cfg.Key.Topic: offsets})
-		}
-	}
-}
-
-// lastSeen returns where franz-go last saw each partition, for those that have moved since their commit.
-func (c *Consumer) lastSeen() map[int32]kgo.EpochOffset {
-	return c.client.UncommittedOffsets()[c.cfg.Key.Topic]
 }
 
 // absorb files what a poll returned. franz-go holds rebalances back from that poll until
 // AllowRebalance, so these records belong to the periods of ownership that are running now.
-func (c *Consumer) absorb(fetches kgo.Fetches) {
+// It reports whether a fetch has just ended while some cursor is astray, which is the cheapest time to move it.
+func (c *Consumer) absorb(fetches kgo.Fetches) (move bool) {
 	defer c.client.AllowRebalance()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -150,13 +119,15 @@ func (c *Consumer) absorb(fetches kgo.Fetches) {
 		for _, t := range f.Topics {
 			if t.TopicID != c.topic.id && t.TopicID != [16]byte{} && c.topic.id != [16]byte{} {
 				c.breakLocked()
-				return
+				return false
 			}
 			for i := range t.Partitions {
+				move = move || len(t.Partitions[i].Records) > 0
 				c.absorbLocked(t.Topic, &t.Partitions[i])
 			}
 		}
 	}
+	return move && slices.ContainsFunc(c.parts, func(p *partition) bool { return p != nil && p.cursor.astray() && c.fetchableLocked(p) })
 }
 
 func (c *Consumer) absorbLocked(topic string, f *kgo.FetchPartition) {
@@ -169,7 +140,7 @@ func (c *Consumer) absorbLocked(topic string, f *kgo.FetchPartition) {
 		return
 	}
 	p := c.partitionLocked(f.Partition)
-	if p == nil || p.stage == leaving || p.cursor.astray {
+	if p == nil || p.stage == leaving || p.cursor.astray() {
 		return
 	}
 	if len(f.Records) > 0 {
@@ -196,7 +167,7 @@ func (c *Consumer) fetchFailedLocked(p *partition, err error) {
 		case reading:
 			p.stage = needsBounds
 		case needsCheck, needsAnchor:
-			p.cursor.astray = true // Meet the error again when it is this partition's turn.
+			p.cursor.stray() // Meet the error again when it is this partition's turn.
 		default:
 		}
 		return

@@ -49,17 +49,6 @@ type partition struct {
 	failedAt     int64  // the mark when a commit last failed, until one reaches it; else noOffset
 }
 
-// cursor is what franz-go must be told before its fetches follow the partition's queue.
-type cursor struct {
-	// astray means that it is somewhere else, and what it fetches is to be thrown away.
-	astray bool
-
-	// The fetch in flight may have left the partition out, and would keep it waiting for the
-	// whole fetch wait. Unless records come first, it is interrupted at nudgeAt, nudges times.
-	nudgeAt time.Time
-	nudges  int
-}
-
 // journaled reports whether the journal should have p's mark.
 func (p *partition) journaled() bool { return p.failedAt != noOffset }
 
@@ -80,7 +69,7 @@ func (p *partition) moveTo(at Position) {
 // refetch drops the queue, and has fetching go on from at.
 func (p *partition) refetch(at Position) {
 	p.queue, p.fetched = nil, at
-	p.cursor.astray = true
+	p.cursor.stray()
 	if p.stage == needsCheck {
 		p.stage = reading // The records that are fetched next raise the doubt again, if it still stands.
 	}

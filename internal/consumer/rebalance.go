@@ -43,7 +43,7 @@ func (c *Consumer) onCommitsFetched(_ context.Context, fetched map[string]map[in
 			if offset, ok := fetched[c.cfg.Key.Topic][id]; ok {
 				commit := offset.EpochOffset()
 				c.placeLocked(p, Position{max(commit.Offset, noOffset), max(commit.Epoch, noEpoch)})
-				p.cursor.astray = false
+				p.cursor = cursor{}
 			}
 		}
 		// No epoch: franz-go would check it while the other partitions start a long poll without this one.
@@ -57,7 +57,7 @@ func (c *Consumer) onCommitsFetched(_ context.Context, fetched map[string]map[in
 }
 
 func (c *Consumer) gainLocked(id int32) *partition {
-	p := &partition{id: id, stage: needsCommit, failedAt: noOffset, cursor: cursor{astray: true}, watch: newWatch()}
+	p := &partition{id: id, stage: needsCommit, failedAt: noOffset, cursor: cursor{astraySince: time.Now()}, watch: newWatch()}
 	p.committed = noOffset
 	if missing := int(id) + 1 - len(c.parts); missing > 0 {
 		c.parts = append(c.parts, make([]*partition, missing)...)
