@@ -74,7 +74,9 @@ func (p *Pool) acquire(ctx context.Context, key Key, try bool, opts []Option) (*
 	default:
 		p.env.Add(env.AcquireFailed, 1)
 	}
-	p.env.Observe(env.AcquireWait, waited.Seconds())
+	if p.env.Observed() {
+		p.env.Observe(env.AcquireWait, waited.Seconds())
+	}
 	return (*lease.Lease)(l), err
 }
 
@@ -82,8 +84,8 @@ func (p *Pool) acquire(ctx context.Context, key Key, try bool, opts []Option) (*
 func (p *Pool) takeIdle(key Key, option consumer.Option) *consumer.Lease {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	e, now := p.spelled[key], p.env.Clock.Now()
-	if e == nil || e.state != Idle || e.due(now) {
+	e, now := p.spelled[key], p.env.Uptime()
+	if e == nil || e.state != Idle || p.due(e, now) {
 		return nil
 	}
 	return p.holdLocked(e, key, option, now)
@@ -164,7 +166,7 @@ func (p *Pool) advanceLocked(w *waiter, promised *int) error {
 	case e.state == Held:
 		return ErrInUse
 	case e.state == Idle:
-		w.lease = p.holdLocked(e, w.spelling, w.option, p.env.Clock.Now())
+		w.lease = p.holdLocked(e, w.spelling, w.option, p.env.Uptime())
 	}
 	return nil
 }

@@ -28,8 +28,8 @@ type entry struct {
 	why        env.Event     // it is closing
 	gone       chan struct{} // closed when the entry has left the pool
 
-	reapAt     time.Time // while idle
-	prev, next *entry    // in the idle list
+	since      time.Duration // the pool's uptime when it last became idle or held
+	prev, next *entry        // in the idle list
 }
 
 // openLocked starts to open a consumer for w. The opening goes on if w gives up.
@@ -86,20 +86,20 @@ func (p *Pool) opened(e *entry, c *consumer.Consumer, err error) {
 }
 
 func (p *Pool) idleLocked(e *entry) {
-	e.state, e.reapAt = Idle, p.env.Clock.Now().Add(p.cfg.IdleTimeout)
+	e.state, e.since = Idle, p.env.Uptime()
 	p.idle.push(e)
 	p.watchIdleLocked()
 }
 
 // holdLocked leases out an idle consumer.
-func (p *Pool) holdLocked(e *entry, spelling Key, o consumer.Option, now time.Time) *consumer.Lease {
+func (p *Pool) holdLocked(e *entry, spelling Key, o consumer.Option, now time.Duration) *consumer.Lease {
 	p.idle.remove(e)
-	e.state = Held
+	e.state, e.since = Held, now
 	if e.spelling != spelling {
 		delete(p.spelled, e.spelling)
 		e.spelling, p.spelled[spelling] = spelling, e
 	}
-	return e.consumer.Lease(o, now)
+	return e.consumer.Lease(o)
 }
 
 // released is called when a lease has ended by Release or by its timeout.

@@ -79,12 +79,16 @@ func awaitGone(ctx context.Context, entries ...*entry) error {
 	return nil
 }
 
-func (e *entry) due(now time.Time) bool { return !now.Before(e.reapAt) }
+func (p *Pool) due(idle *entry, now time.Duration) bool { return now-idle.since >= p.cfg.IdleTimeout }
+
+func (p *Pool) deadline(idle *entry) time.Time {
+	return p.env.TimeAt(idle.since).Add(p.cfg.IdleTimeout)
+}
 
 // reapLocked starts to close what is due.
 func (p *Pool) reapLocked() {
-	now := p.env.Clock.Now()
-	for e := p.idle.first; e != nil && e.due(now); e = p.idle.first {
+	now := p.env.Uptime()
+	for e := p.idle.first; e != nil && p.due(e, now); e = p.idle.first {
 		p.closeLocked(e, env.ClosedReaped)
 	}
 }
@@ -94,7 +98,7 @@ func (p *Pool) reapLocked() {
 func (p *Pool) watchIdleLocked() {
 	if !p.reapSet && p.idle.first != nil {
 		p.reapSet = true
-		p.reapAt.Set(p.idle.first.reapAt)
+		p.reapAt.Set(p.deadline(p.idle.first))
 	}
 }
 

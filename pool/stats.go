@@ -84,23 +84,26 @@ func (p *Pool) Stats() Stats {
 
 	slices.SortFunc(entries, func(a, b entry) int { return compareKeys(a.key, b.key) })
 	for i := range entries {
-		s.Consumers = append(s.Consumers, entries[i].stats())
+		s.Consumers = append(s.Consumers, p.statsOf(&entries[i]))
 	}
 	return s
 }
 
-func (e *entry) stats() ConsumerStats {
+func (p *Pool) statsOf(e *entry) ConsumerStats {
 	s := ConsumerStats{Key: Key(e.key), State: e.state}
 	if e.state == Idle {
-		s.ReapAt = e.reapAt
+		s.ReapAt = p.deadline(e)
+	}
+	if e.state == Held {
+		s.HeldSince = p.env.TimeAt(e.since)
 	}
 	if e.consumer == nil {
 		return s
 	}
 	status := e.consumer.Status()
-	s.HeldSince, s.Polling, s.CaughtUp, s.LastError = status.HeldSince, status.Polling, status.CaughtUp, status.LastError
-	for _, p := range status.Partitions {
-		s.Partitions = append(s.Partitions, PartitionStats(p))
+	s.Polling, s.CaughtUp, s.LastError = status.Polling, status.CaughtUp, status.LastError
+	for _, partition := range status.Partitions {
+		s.Partitions = append(s.Partitions, PartitionStats(partition))
 	}
 	return s
 }

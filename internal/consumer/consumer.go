@@ -65,7 +65,6 @@ type Consumer struct {
 
 	// mu guards the rest.
 	lease     *Lease
-	heldSince time.Time
 	lastUse   time.Time      // of the lease, if there is a lease timeout
 	used      bool           // it has had a lease
 	parts     []*partition   // by number; nil where not owned

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/klease-io/klease/internal/env"
 )
@@ -25,7 +24,7 @@ type Lease struct {
 }
 
 // Lease begins a lease. The pool calls it only when there is none.
-func (c *Consumer) Lease(o Option, now time.Time) *Lease {
+func (c *Consumer) Lease(o Option) *Lease {
 	l := &Lease{c: c, resume: o.resume}
 	if l.resume != nil {
 		l.resuming = newSlot()
@@ -33,10 +32,9 @@ func (c *Consumer) Lease(o Option, now time.Time) *Lease {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l.reused, c.used, c.lease = c.used, true, l
-	c.heldSince = now
 	if c.cfg.LeaseTimeout > 0 {
-		c.lastUse = now
-		c.leaseTimer.Set(now.Add(c.cfg.LeaseTimeout))
+		c.lastUse = c.env.Clock.Now()
+		c.leaseTimer.Set(c.lastUse.Add(c.cfg.LeaseTimeout))
 	}
 	return l
 }

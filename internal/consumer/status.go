@@ -4,9 +4,8 @@ import "time"
 
 // Status is a snapshot of a consumer.
 type Status struct {
-	HeldSince  time.Time // zero with no lease
-	Polling    bool      // a Poll is waiting for records
-	CaughtUp   bool      // it has joined, and each partition has reached its end once
+	Polling    bool // a Poll is waiting for records
+	CaughtUp   bool // it has joined, and each partition has reached its end once
 	LastError  error
 	Partitions []PartitionStatus
 }
@@ -25,9 +24,6 @@ func (c *Consumer) Status() Status {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := Status{CaughtUp: c.joined && len(c.awaited) == 0, LastError: c.lastErr, Polling: c.interrupt != nil}
-	if c.lease != nil {
-		s.HeldSince = c.heldSince
-	}
 	for p := range c.owned() {
 		s.CaughtUp = s.CaughtUp && p.watch.caughtUp
 		s.Partitions = append(s.Partitions, PartitionStatus{

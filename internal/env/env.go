@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/jonboulle/clockwork"
 
@@ -21,6 +22,8 @@ type Env struct {
 	// RefreshEnds asks the brokers where every open consumer's partitions end. The pool sets it.
 	RefreshEnds func(context.Context)
 
+	began     time.Time
+	realClock bool
 	deadlines *reaper.Reaper[*Timer]
 	counts    [numEvents]atomic.Int64
 	observer  atomic.Pointer[Observer]
@@ -35,15 +38,31 @@ type Env struct {
 
 // New starts an Env. Nil means real time, and the default logger.
 func New(clock clockwork.Clock, log *slog.Logger) *Env {
-	if clock == nil {
+	realClock := clock == nil
+	if realClock {
 		clock = clockwork.NewRealClock()
 	}
 	if log == nil {
 		log = slog.Default()
 	}
-	e := &Env{Clock: clock, Log: log, backlogs: map[Backlog]struct{}{}}
+	e := &Env{Clock: clock, Log: log, began: clock.Now(), realClock: realClock, backlogs: map[Backlog]struct{}{}}
 	e.deadlines = reaper.New(clock, e.start)
 	return e
+}
+
+// Uptime is the time on the clock since New. It is for Acquire and Release, where it costs half of Now:
+// on a real clock it reads only the monotonic time.
+func (e *Env) Uptime() time.Duration {
+	if e.realClock {
+		return time.Since(e.began)
+	}
+	return e.Clock.Since(e.began)
+}
+
+// TimeAt turns an uptime into a time. It counts back from now, since the wall clock may have been set.
+func (e *Env) TimeAt(uptime time.Duration) time.Time {
+	now := e.Clock.Now()
+	return now.Add(uptime - now.Sub(e.began))
 }
 
 // Close stops the timers, and waits until ctx is done for those that are running.
