@@ -331,8 +331,8 @@ func (o overwriting) Create(ctx context.Context, name string, write func(io.Writ
 type careless struct{ parquet.Format }
 
 func (careless) Write(_ context.Context, _ io.Writer, _ segment.Info, records iter.Seq2[*kgo.Record, error]) error {
-	for range records {
-		break
+	for _, err := range records {
+		return err
 	}
 	return nil
 }
