@@ -11,16 +11,13 @@ import (
 
 const (
 	leaseRecords = 50_000
-
-	// Whole segments for each partition: three of small records, and one of large ones.
-	smallRecords = 3 * partitions * leaseRecords
-	largeRecords = partitions * leaseRecords
+	topicRecords = 3 * partitions * leaseRecords // three whole segments for each partition
 )
 
 // bothSizes calls measure for the topic of 200-byte records, and for that of 1 KiB.
 func (b *bench) bothSizes(ctx context.Context, measure func(*topic) error) error {
-	for _, t := range [][2]int{{200, smallRecords}, {1024, largeRecords}} {
-		filled, err := b.topic(ctx, t[0], t[1])
+	for _, size := range []int{200, 1024} {
+		filled, err := b.topic(ctx, size, topicRecords)
 		if err == nil {
 			err = measure(filled)
 		}

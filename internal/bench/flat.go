@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,11 +11,9 @@ import (
 	"github.com/klease-io/klease/pool"
 )
 
-const peakHeap = "peak live heap, MiB"
-
 // flat shows whether the cost of a record grows with their number, or with metrics on.
 func (b *bench) flat(ctx context.Context) error {
-	t, err := b.topic(ctx, 200, 10*largeRecords)
+	t, err := b.topic(ctx, 200, 10*partitions*leaseRecords)
 	if err != nil {
 		return err
 	}
@@ -27,7 +24,7 @@ func (b *bench) flat(ctx context.Context) error {
 		{"Draining", func(ctx context.Context, p *pool.Pool, n int) (figures, error) {
 			return drainLeases(ctx, p, b.key(t), t, n, false)
 		}},
-		{"Kafka to Parquet", func(ctx context.Context, p *pool.Pool, n int) (figures, error) { return build(ctx, p, b.key(t), n, 0) }},
+		{"Kafka to Parquet", func(ctx context.Context, p *pool.Pool, n int) (figures, error) { return build(ctx, p, b.key(t), n) }},
 	} {
 		with := func(records int, observed bool) contender {
 			name := fmt.Sprintf("klease, %d records", records)
@@ -49,32 +46,12 @@ func (b *bench) flat(ctx context.Context) error {
 
 // watched adds the peak of the live heap to work's figures. If observed, it scrapes the pool every second.
 func watched(p *pool.Pool, observed bool, work func() (figures, error)) (figures, error) {
-	registry := prometheus.NewRegistry()
 	if observed {
+		registry := prometheus.NewRegistry()
 		if err := metrics.Register(registry, p); err != nil {
 			return nil, err
 		}
+		defer every(time.Second, func() { _, _ = registry.Gather() })()
 	}
-	var peak uint64
-	var watching sync.WaitGroup
-	done := make(chan struct{})
-	watching.Go(func() {
-		for sample, scrape := time.Tick(20*time.Millisecond), time.Tick(time.Second); ; {
-			select {
-			case <-sample:
-				peak = max(peak, readMetric("/gc/heap/live:bytes"))
-			case <-scrape:
-				_, _ = registry.Gather()
-			case <-done:
-				return
-			}
-		}
-	})
-	f, err := work()
-	close(done)
-	watching.Wait()
-	if err == nil {
-		f[peakHeap] = float64(peak) / (1 << 20)
-	}
-	return f, err
+	return withPeakHeap(work)
 }

@@ -40,12 +40,13 @@ func handOffs(ctx context.Context, key pool.Key, company stayer, do task) (figur
 	if company != nil {
 		staying, leave := context.WithCancel(ctx)
 		joined, left := make(chan struct{}), make(chan error, 1)
-		go func() { left <- company(staying, key, sync.OnceFunc(func() { close(joined) })) }()
-		defer func() { leave(); <-left }()
+		var member sync.WaitGroup
+		member.Go(func() { left <- company(staying, key, sync.OnceFunc(func() { close(joined) })) })
+		defer member.Wait()
+		defer leave()
 		select {
 		case <-joined:
 		case err := <-left:
-			left <- err
 			return nil, fmt.Errorf("the second member: %w", err)
 		}
 	}
@@ -62,7 +63,7 @@ func handOffs(ctx context.Context, key pool.Key, company stayer, do task) (figur
 }
 
 func (b *bench) handOff(ctx context.Context) error {
-	t, err := b.topic(ctx, 200, smallRecords)
+	t, err := b.topic(ctx, 200, topicRecords)
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func run() (err error) {
 	chart := flag.String("chart", "", "write the ratios to this SVG `file`")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 	serve := flag.Bool("serve", false, "be the kfake process")
-	flag.IntVar(&b.rounds, "rounds", 5, "how often each contender runs")
+	flag.IntVar(&b.rounds, "rounds", 5, "how often each contender runs, after once to warm up")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of records")
 	flag.StringVar(&b.filter, "contender", "", "run only contenders with this in their names, for profiling")
 	flag.Parse()

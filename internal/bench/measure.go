@@ -10,6 +10,7 @@ import (
 	"runtime/pprof"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -18,10 +19,11 @@ type figures map[string]float64
 
 // The units that several measures share.
 const (
-	rate   = "million records/s"
-	cpu    = "CPU s/million"
-	allocs = "allocations/record"
-	micros = "µs"
+	rate     = "million records/s"
+	cpu      = "CPU s/million"
+	allocs   = "allocations/record"
+	micros   = "µs"
+	peakHeap = "peak live heap, MiB"
 )
 
 type contender struct {
@@ -42,14 +44,16 @@ func quantile(values []float64, q float64) float64 {
 }
 
 // race runs the contenders in turn, round after round, each round starting with the next one.
+// Round 0 is not counted: whoever comes first pays for a cold broker and for memory that was never touched.
 func (b *bench) race(ctx context.Context, title string, contenders ...contender) (results, error) {
 	fmt.Fprintln(os.Stderr, title)
 	contenders = slices.DeleteFunc(contenders, func(c contender) bool { return !strings.Contains(c.name, b.filter) })
 	all := results{}
-	for round := range b.rounds {
+	for round := range 1 + b.rounds {
 		for i := range contenders {
 			c := contenders[(round+i)%len(contenders)]
 			runtime.GC()
+			runtime.GC() // The second empties what the last contender left in a sync.Pool.
 			var f figures
 			var err error
 			limited, cancel := context.WithTimeout(ctx, 5*time.Minute)
@@ -57,6 +61,9 @@ func (b *bench) race(ctx context.Context, title string, contenders ...contender)
 			cancel()
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			if round == 0 {
+				continue
 			}
 			if all[c.name] == nil {
 				all[c.name] = map[string][]float64{}
@@ -131,6 +138,38 @@ func (m meter) per(n int) figures {
 		rate:   millions / now.at.Sub(m.at).Seconds(),
 		cpu:    (now.cpu - m.cpu).Seconds() / millions,
 		allocs: float64(now.objects-m.objects) / float64(n),
+	}
+}
+
+// withPeakHeap adds the peak of the live heap to work's figures.
+func withPeakHeap(work func() (figures, error)) (figures, error) {
+	var peak uint64
+	stop := every(20*time.Millisecond, func() { peak = max(peak, readMetric("/gc/heap/live:bytes")) })
+	f, err := work()
+	stop()
+	if err == nil {
+		f[peakHeap] = float64(peak) / (1 << 20)
+	}
+	return f, err
+}
+
+// every calls do in the background until stop, which waits for it.
+func every(interval time.Duration, do func()) (stop func()) {
+	var running sync.WaitGroup
+	done := make(chan struct{})
+	running.Go(func() {
+		for tick := time.Tick(interval); ; {
+			select {
+			case <-tick:
+				do()
+			case <-done:
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		running.Wait()
 	}
 }
 

@@ -20,25 +20,32 @@ import (
 
 const fileBytes = "file bytes/record"
 
+// deepFetches brings about a segment of one partition at a time, where the default brings 1 MiB of each.
+var deepFetches = []kgo.Opt{kgo.FetchMaxBytes(24 << 20), kgo.FetchMaxPartitionBytes(24 << 20)}
+
 func (b *bench) parquet(ctx context.Context) error {
+	const ours, plain, sameCodec, deep = "klease", "plain loop", "plain loop, klease's codec", ", deep fetches"
 	return b.bothSizes(ctx, func(t *topic) error {
-		const ours, roomy, plain, sameCodec = "klease", "klease, MaxMemory 1 GiB", "plain loop, stock snappy", "plain loop, klease's codec"
-		built := func(memory int64) func(context.Context) (figures, error) {
-			return func(ctx context.Context) (figures, error) {
-				return withPool(nil, func(p *pool.Pool) (figures, error) { return build(ctx, p, b.key(t), t.records, memory) })
-			}
+		built := func(name string, opts []kgo.Opt) contender {
+			return contender{name, func(ctx context.Context) (figures, error) {
+				return withPool(opts, func(p *pool.Pool) (figures, error) { return build(ctx, p, b.key(t), t.records) })
+			}}
 		}
-		loop := func(codec compress.Codec) func(context.Context) (figures, error) {
-			return func(ctx context.Context) (figures, error) {
-				return intoFolder(t.records, func(dir string) error { return b.plainLoop(ctx, t, dir, codec) })
-			}
+		loop := func(name string, codec compress.Codec, opts []kgo.Opt) contender {
+			return contender{name, func(ctx context.Context) (figures, error) {
+				return intoFolder(t.records, func(dir string) error { return b.plainLoop(ctx, t, dir, codec, opts) })
+			}}
 		}
-		title := fmt.Sprint("Kafka to Parquet, ", t)
-		r, err := b.race(ctx, title, contender{ours, built(0)}, contender{roomy, built(1 << 30)},
-			contender{plain, loop(&stock.Snappy)}, contender{sameCodec, loop(fastSnappy{&stock.Snappy})})
-		b.report.add(title+": rate of a plain loop", r.median(ours, rate), r.median(plain, rate), 1.5)
+		title, fast := fmt.Sprint("Kafka to Parquet, ", t), fastSnappy{&stock.Snappy}
+		r, err := b.race(ctx, title,
+			built(ours, nil), built(ours+deep, deepFetches),
+			loop(plain, &stock.Snappy, nil), loop(plain+deep, &stock.Snappy, deepFetches),
+			loop(sameCodec, fast, nil), loop(sameCodec+deep, fast, deepFetches))
+		best := func(name string) float64 { return max(r.median(name, rate), r.median(name+deep, rate)) }
+		b.report.add(title+": rate of a plain loop, each at its best", best(ours), best(plain), 1.5)
+		b.report.add(title+": the same with default fetches", r.median(ours, rate), r.median(plain, rate), 0)
+		b.report.add(title+": its best rate with klease's codec", best(ours), best(sameCodec), 0)
 		b.report.add(title+": its file size", r.median(plain, fileBytes), r.median(ours, fileBytes), 1/1.15)
-		b.report.add(title+": its rate, with klease's codec", r.median(ours, rate), r.median(sameCodec, rate), 0)
 		return err
 	})
 }
@@ -50,11 +57,14 @@ func intoFolder(records int, fill func(dir string) error) (f figures, err error)
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	m := startMeter()
-	if err := fill(dir); err != nil {
+	f, err = withPeakHeap(func() (figures, error) {
+		m := startMeter()
+		err := fill(dir)
+		return m.per(records), err
+	})
+	if err != nil {
 		return nil, err
 	}
-	f = m.per(records)
 	return f, filepath.WalkDir(dir, func(_ string, d fs.DirEntry, err error) error {
 		if err != nil || d.IsDir() {
 			return err
@@ -67,13 +77,13 @@ func intoFolder(records int, fill func(dir string) error) (f figures, err error)
 	})
 }
 
-func build(ctx context.Context, p *pool.Pool, key pool.Key, records int, memory int64) (figures, error) {
+func build(ctx context.Context, p *pool.Pool, key pool.Key, records int) (figures, error) {
 	return intoFolder(records, func(dir string) error {
 		store, err := segment.OpenDir(dir)
 		if err != nil {
 			return err
 		}
-		builder, err := segment.NewBuilder(p, segment.Config{Store: store, Format: parquet.Format{}, MaxRows: leaseRecords, MaxMemory: memory})
+		builder, err := segment.NewBuilder(p, segment.Config{Store: store, Format: parquet.Format{}, MaxRows: leaseRecords})
 		if err != nil {
 			return err
 		}
@@ -112,8 +122,8 @@ type plainFile struct {
 }
 
 // plainLoop is what one writes without klease: poll, write, and at each cut sync, rename, sync the folder and commit.
-func (b *bench) plainLoop(ctx context.Context, t *topic, dir string, codec compress.Codec) error {
-	client, err := b.member(b.key(t))
+func (b *bench) plainLoop(ctx context.Context, t *topic, dir string, codec compress.Codec, opts []kgo.Opt) error {
+	client, err := b.member(b.key(t), opts...)
 	if err != nil {
 		return err
 	}
