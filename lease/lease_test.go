@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
@@ -215,6 +217,50 @@ func TestPollWakesAfterARewindOnAQuietTopic(t *testing.T) {
 	got := <-waiting
 	kt.Must(t, got.err)
 	kt.Equal(t, "the offset", got.Records[0].Offset, 0)
+}
+
+func TestARewindUnderABacklogLosesAndRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	const partitions, batches, size = 4, 20, 5
+	topic := kt.Start(t).NewTopic(partitions)
+	for range batches {
+		topic.Produce(size, 0, 1, 2, 3)
+	}
+	// A fetch brings one batch, so the other partitions are behind at nearly every rewind.
+	p := kt.NewProcess(t, longPoll(), kgo.FetchMaxPartitionBytes(1))
+	next := make([]int64, partitions)
+	for left := partitions * batches * size; left > 0; left -= 8 {
+		l := p.Lease(topic.Key)
+		for _, b := range kt.Read(t, l, 8) {
+			for _, r := range b.Records {
+				kt.Equal(t, "the offset", r.Offset, next[r.Partition])
+				next[r.Partition]++
+			}
+		}
+		kt.Must(t, l.MarkAll())
+		if left > 8 {
+			kt.Read(t, l, 1) // Unmarked, so the next lease has to fetch it again.
+		}
+		l.Release()
+	}
+}
+
+func TestARewindDoesNotWaitForABacklogThatNeverComes(t *testing.T) {
+	t.Parallel()
+	topic := kt.StartFake(t).NewTopic(2)
+	topic.Produce(1, 0, 1)
+	topic.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: topic.Key.Topic, Partitions: []int32{1}, Err: kerr.NotLeaderForPartition, Count: -1})
+	l := kt.NewProcess(t, longPoll()).Lease(topic.Key)
+	kt.Read(t, l, 1)
+	_, err := l.Lag(kt.Context(t)) // Now it knows that partition 1 is behind.
+	kt.Must(t, err)
+
+	// Twice, since partition 1 is owed one nudge, which moves every cursor.
+	for range 2 {
+		kt.Must(t, l.Rewind())
+		b := kt.Read(t, l, 1)[0]
+		kt.Equal(t, "the value", string(b.Records[0].Value), kt.Value(0, 0))
+	}
 }
 
 func TestALeaseIsSafeForConcurrentUse(t *testing.T) {
