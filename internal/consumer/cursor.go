@@ -38,6 +38,15 @@ func (c *cursor) stray() {
 	}
 }
 
+// leaveError is for a cursor that stands where its fetch failed. franz-go then leaves the partition out of
+// its fetches for a while, and twice as long after each further failure, which would outlast the nudges.
+// So its move waits for no backlog.
+func (c *cursor) leaveError() {
+	now := time.Now()
+	c.astraySince = now.Add(-backlogPatience)
+	c.nudgeAt, c.nudges = now.Add(renudgeAfter), 2
+}
+
 // inFlight knows when the unanswered fetch to each broker was sent. franz-go's goroutines write it.
 type inFlight struct {
 	mu     sync.Mutex

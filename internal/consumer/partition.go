@@ -75,8 +75,7 @@ func (p *partition) refetch(at Position) {
 	}
 	if p.stage == needsBounds || p.stage == stalled {
 		p.stage, p.stall = reading, nil
-		// After an error franz-go leaves the partition out of its fetches for a while.
-		p.cursor.nudgeAt, p.cursor.nudges = time.Now().Add(renudgeAfter), 2
+		p.cursor.leaveError()
 	}
 }
 
