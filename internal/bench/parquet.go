@@ -33,7 +33,12 @@ func (b *bench) parquet(ctx context.Context) error {
 		}
 		loop := func(name string, codec compress.Codec, opts []kgo.Opt) contender {
 			return contender{name, func(ctx context.Context) (figures, error) {
-				return intoFolder(t.records, func(dir string) error { return b.plainLoop(ctx, t, dir, codec, opts) })
+				client, err := b.member(b.key(t), opts...)
+				if err != nil {
+					return nil, err
+				}
+				defer client.Close()
+				return intoFolder(t.records, func(dir string) error { return plainLoop(ctx, client, t.records, dir, codec) })
 			}}
 		}
 		title, fast := fmt.Sprint("Kafka to Parquet, ", t), fastSnappy{&stock.Snappy}
@@ -122,18 +127,13 @@ type plainFile struct {
 }
 
 // plainLoop is what one writes without klease: poll, write, and at each cut sync, rename, sync the folder and commit.
-func (b *bench) plainLoop(ctx context.Context, t *topic, dir string, codec compress.Codec, opts []kgo.Opt) error {
-	client, err := b.member(b.key(t), opts...)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
+func plainLoop(ctx context.Context, client *kgo.Client, total int, dir string, codec compress.Codec) (err error) {
 	var files [partitions]plainFile
 	for i := range files {
 		files[i].writer = stock.NewGenericWriter[row](nil, stock.Compression(codec), stock.SkipPageBounds("key"), stock.SkipPageBounds("value"))
 	}
 	var rows []row
-	for left := t.records; left > 0 && err == nil; {
+	for left := total; left > 0 && err == nil; {
 		fetches := client.PollFetches(ctx)
 		err, left = fetches.Err(), left-fetches.NumRecords()
 		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
