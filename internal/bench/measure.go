@@ -62,34 +62,41 @@ func (b *bench) race(ctx context.Context, title string, contenders ...contender)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", c.name, err)
 			}
-			if round == 0 {
-				continue
-			}
-			if all[c.name] == nil {
-				all[c.name] = map[string][]float64{}
-			}
-			for unit, value := range f {
-				all[c.name][unit] = append(all[c.name][unit], value)
+			if round > 0 {
+				all.add(c.name, f)
 			}
 		}
 	}
+	all.print(title)
+	return all, nil
+}
 
+func (r results) add(name string, f figures) {
+	if r[name] == nil {
+		r[name] = map[string][]float64{}
+	}
+	for unit, value := range f {
+		r[name][unit] = append(r[name][unit], value)
+	}
+}
+
+// print writes a Markdown table.
+func (r results) print(title string) {
 	units := map[string]bool{}
-	for _, byUnit := range all {
+	for _, byUnit := range r {
 		for unit := range byUnit {
 			units[unit] = true
 		}
 	}
 	columns := slices.Sorted(maps.Keys(units))
 	fmt.Printf("\n| %s | %s |\n|---%s|\n", title, strings.Join(columns, " | "), strings.Repeat("|---", len(columns)))
-	for _, c := range contenders {
-		fmt.Print("| ", c.name)
+	for _, name := range slices.Sorted(maps.Keys(r)) {
+		fmt.Print("| ", name)
 		for _, unit := range columns {
-			fmt.Print(" | ", spread(all[c.name][unit]))
+			fmt.Print(" | ", spread(r[name][unit]))
 		}
 		fmt.Println(" |")
 	}
-	return all, nil
 }
 
 // spread gives the median, and the range if there is one.
