@@ -17,7 +17,7 @@ type Lease struct {
 
 	// c.mu guards the rest.
 	life         signal // fired when the lease ends
-	calls        int    // under way, which is use too
+	calls        int32  // under way, which is use too
 	claimed      bool   // a claim has begun, so ending has something to do
 	marksDropped bool   // a partition went with marks of this lease uncommitted
 	workLost     bool   // a partition went with records delivered and unmarked

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -111,22 +112,22 @@ func after(r *kgo.Record) Position { return Position{r.Offset + 1, r.LeaderEpoch
 
 // enqueue adds fetched records to the queue, leaving out transaction markers. It reuses their slice.
 func (p *partition) enqueue(records []*kgo.Record) {
-	kept, before := records[:0], p.fetched
-	for _, r := range records {
-		if r.Offset < p.fetched.Offset {
-			continue // A probe has already passed it.
-		}
+	for len(records) > 0 && records[0].Offset < p.fetched.Offset {
+		records = records[1:] // A probe has already passed it.
+	}
+	if len(records) > 0 {
 		// A log that was truncated and has grown again goes on in another epoch. franz-go looks out for
 		// that only while it follows a leader change, not across a seek or a restart.
-		if r.LeaderEpoch != p.fetched.Epoch && p.fetched == before && before.Epoch != noEpoch && p.stage == reading {
-			p.stage, p.suspect = needsCheck, before
+		if p.stage == reading && p.fetched.Epoch != noEpoch && records[0].LeaderEpoch != p.fetched.Epoch {
+			p.stage, p.suspect = needsCheck, p.fetched
 		}
-		p.fetched = after(r)
-		if !r.Attrs.IsControl() {
-			repairTimestamp(r)
-			kept = append(kept, r)
-		}
+		p.fetched = after(records[len(records)-1])
 	}
+	// This is all that klease does for each record, in one pass since they are out of the CPU's cache.
+	kept := slices.DeleteFunc(records, func(r *kgo.Record) bool {
+		repairTimestamp(r)
+		return r.Attrs.IsControl()
+	})
 	if len(p.queue) > 0 {
 		kept = append(p.queue[:len(p.queue):len(p.queue)], kept...)
 	}
