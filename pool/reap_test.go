@@ -163,7 +163,8 @@ func TestCloseIsBackInTimeFromABrokerThatNeverAnswers(t *testing.T) {
 	topic := kt.Start(t).NewTopic(1)
 	topic.Produce(20, 0)
 	var clients clientCounter
-	p := kt.NewProcess(t, kgo.WithHooks(&clients))
+	// kfake asks for telemetry. Under the race detector, compressing twenty last reports outlasts the deadline.
+	p := kt.NewProcess(t, kgo.WithHooks(&clients), kgo.DisableClientMetrics())
 	var marks []string
 	for i := range 20 {
 		key := inGroup(topic.Key, fmt.Sprint("-", i))
