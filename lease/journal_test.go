@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	kt "github.com/klease-io/klease/internal/kafkatest"
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	kt "github.com/klease-io/klease/internal/kafkatest"
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )

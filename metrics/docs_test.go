@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/klease-io/klease/internal/kafkatest"
+	"github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/pool/pooltest"
 )
 

@@ -19,7 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/klease-io/klease/internal/env"
-	"github.com/klease-io/klease/internal/kafkatest"
+	"github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/metrics"
 	"github.com/klease-io/klease/pool"

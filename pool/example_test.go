@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/klease-io/klease/internal/kafkatest"
+	"github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/pool"
 )
 

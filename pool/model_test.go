@@ -18,7 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/klease-io/klease/internal/env"
-	"github.com/klease-io/klease/internal/kafkatest"
+	"github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )

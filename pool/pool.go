@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/consumer/journal"
 	"github.com/klease-io/klease/internal/env"
-	"github.com/klease-io/klease/internal/journal"
 )
 
 // carrier lets segment, retry and metrics share the pool's clock and figures.

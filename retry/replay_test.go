@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	kt "github.com/klease-io/klease/internal/kafkatest"
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/retry"

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/env"
-	kt "github.com/klease-io/klease/internal/kafkatest"
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/retry"

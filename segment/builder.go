@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/klease-io/klease/internal/env"
-	"github.com/klease-io/klease/internal/spool"
+	"github.com/klease-io/klease/internal/storage/spool"
 	"github.com/klease-io/klease/pool"
 )
 

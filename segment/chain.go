@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/klease-io/klease/internal/consumer"
-	"github.com/klease-io/klease/internal/layout"
+	"github.com/klease-io/klease/internal/storage/layout"
 )
 
 type chainID struct {

@@ -9,9 +9,9 @@ import (
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	"golang.org/x/sync/errgroup"
 
-	kt "github.com/klease-io/klease/internal/kafkatest"
-	"github.com/klease-io/klease/internal/layout"
-	"github.com/klease-io/klease/internal/s3test"
+	"github.com/klease-io/klease/internal/storage/layout"
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
+	"github.com/klease-io/klease/internal/testing/s3test"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/s3"
 )

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/klease-io/klease/internal/dirstore"
-	"github.com/klease-io/klease/internal/disk"
+	"github.com/klease-io/klease/internal/storage/dirstore"
+	"github.com/klease-io/klease/internal/storage/disk"
 )
 
 // OpenDir returns a Store in a folder, which it creates if need be. It fails if the folder

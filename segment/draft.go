@@ -8,8 +8,8 @@ import (
 
 	"github.com/klease-io/klease/internal/consumer"
 	"github.com/klease-io/klease/internal/env"
-	"github.com/klease-io/klease/internal/layout"
-	"github.com/klease-io/klease/internal/spool"
+	"github.com/klease-io/klease/internal/storage/layout"
+	"github.com/klease-io/klease/internal/storage/spool"
 	"github.com/klease-io/klease/lease"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/klease-io/klease/internal/kafkatest"
+	"github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/parquet"

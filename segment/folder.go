@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/klease-io/klease/internal/layout"
+	"github.com/klease-io/klease/internal/storage/layout"
 )
 
 // startAnew is the way out of a folder that cannot be continued. With the old group, reading would begin at its commits.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/klease-io/klease/internal/layout"
+	"github.com/klease-io/klease/internal/storage/layout"
 )
 
 const (

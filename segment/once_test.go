@@ -19,7 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/env"
-	kt "github.com/klease-io/klease/internal/kafkatest"
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment"

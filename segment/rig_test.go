@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/goleak"
 
-	kt "github.com/klease-io/klease/internal/kafkatest"
-	"github.com/klease-io/klease/internal/layout"
+	"github.com/klease-io/klease/internal/storage/layout"
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/parquet"

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/consumer"
-	"github.com/klease-io/klease/internal/layout"
+	"github.com/klease-io/klease/internal/storage/layout"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )

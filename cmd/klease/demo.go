@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/klease-io/klease/internal/demo"
+	"github.com/klease-io/klease/internal/cli/demo"
 )
 
 func (a *app) demoCommand() *cobra.Command {

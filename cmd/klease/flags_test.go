@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/klease-io/klease/internal/apicheck"
+	"github.com/klease-io/klease/internal/testing/apicheck"
 )
 
 func TestTheCommandsAndFlagsAreTheRecordedOnes(t *testing.T) {

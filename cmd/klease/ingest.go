@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/klease-io/klease/internal/settings"
+	"github.com/klease-io/klease/internal/cli/settings"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment"

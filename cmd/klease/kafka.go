@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/cli/settings"
 	"github.com/klease-io/klease/internal/consumer"
-	"github.com/klease-io/klease/internal/settings"
 	"github.com/klease-io/klease/pool"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	kt "github.com/klease-io/klease/internal/kafkatest"
-	"github.com/klease-io/klease/internal/s3test"
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
+	"github.com/klease-io/klease/internal/testing/s3test"
 )
 
 // These tests meet Apache Kafka's own tools and its secured listeners.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	kt "github.com/klease-io/klease/internal/kafkatest"
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 )
 
 // TestMain lets the tests run the command as a process, with its own signals and exit status.

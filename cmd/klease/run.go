@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/klease-io/klease/internal/cli/verify"
 	"github.com/klease-io/klease/internal/env"
-	"github.com/klease-io/klease/internal/verify"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment"

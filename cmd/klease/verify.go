@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/cli/verify"
 	"github.com/klease-io/klease/internal/consumer"
-	"github.com/klease-io/klease/internal/dirstore/readonly"
-	"github.com/klease-io/klease/internal/verify"
+	"github.com/klease-io/klease/internal/storage/dirstore/readonly"
 )
 
 func (a *app) verifyCommand() *cobra.Command {

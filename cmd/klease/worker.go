@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/klease-io/klease/internal/worker"
+	"github.com/klease-io/klease/internal/cli/worker"
 )
 
 func (a *app) workerCommand() *cobra.Command {

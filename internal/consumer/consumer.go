@@ -9,8 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/consumer/journal"
 	"github.com/klease-io/klease/internal/env"
-	"github.com/klease-io/klease/internal/journal"
 )
 
 // Start says where a partition with no commit begins. The zero value is the start of the log.

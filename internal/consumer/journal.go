@@ -3,7 +3,7 @@ package consumer
 import (
 	"errors"
 
-	"github.com/klease-io/klease/internal/journal"
+	"github.com/klease-io/klease/internal/consumer/journal"
 )
 
 // carriedMark returns the journal's mark for a partition, if the group's commit shows that it is

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/klease-io/klease/internal/brokers"
-	"github.com/klease-io/klease/internal/journal"
+	"github.com/klease-io/klease/internal/consumer/journal"
 )
 
 // A Key names a consumer, in the one spelling that Canonical gives.

@@ -15,7 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/klease-io/klease/internal/s3test"
+	"github.com/klease-io/klease/internal/testing/s3test"
 )
 
 // A proxy stands between a store and its bucket on MinIO, and brings faults on chosen requests.

@@ -18,7 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/middleware"
 
-	"github.com/klease-io/klease/internal/s3test"
+	"github.com/klease-io/klease/internal/testing/s3test"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/internal/formattest"
 	"github.com/klease-io/klease/segment/segmenttest"

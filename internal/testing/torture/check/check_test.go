@@ -1,0 +1,149 @@
+package check
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	h "github.com/klease-io/klease/internal/testing/torture/history"
+)
+
+// Places in sound's history.
+const (
+	acquired = iota + 1
+	claimed
+	polled
+	markedTop
+	markedBottom
+	leaseSent
+	leaseAccepted
+	releasing
+	stored
+	builderSent
+	builderAccepted
+	healed
+)
+
+// sound is a run that breaks nothing. Offset 2 was aborted, and 4 is a transaction's marker.
+func sound() Evidence {
+	a, b, c := Record{0, 10}, Record{1, 11}, Record{3, 13}
+	return Evidence{
+		Acknowledged: Records{0: {a, b, c}},
+		Aborted:      Records{0: {{2, 12}}},
+		Segments:     []Segment{{Name: "first", End: 2, Records: []Record{a, b}}, {Name: "second", Start: 2, End: 5, Records: []Record{c}}},
+		Events: []h.Event{
+			{Kind: h.Began},
+			acquired:        {Kind: h.Acquired, ID: 1},
+			claimed:         {Kind: h.Claimed, ID: 2},
+			polled:          {Kind: h.Polled, ID: 2, Next: 5, Rows: 3, Digest: a.Digest.Then(b.Digest).Then(c.Digest)},
+			markedTop:       {Kind: h.Marking, ID: 2, Start: 1, Next: 5},
+			markedBottom:    {Kind: h.Marking, ID: 2, Next: 1},
+			leaseSent:       {Kind: h.CommitSent, ID: 1, Group: h.Leases, Next: 5},
+			leaseAccepted:   {Kind: h.CommitAccepted, ID: 1, Group: h.Leases, Next: 5},
+			releasing:       {Kind: h.Releasing, ID: 1},
+			stored:          {Kind: h.Stored, Text: "second"},
+			builderSent:     {Kind: h.CommitSent, ID: 2, Group: h.Builders, Next: 5},
+			builderAccepted: {Kind: h.CommitAccepted, ID: 2, Group: h.Builders, Next: 5},
+			healed:          {Kind: h.Healed},
+		},
+	}
+}
+
+type change func(*Evidence)
+
+func insert(before int, events ...h.Event) change {
+	return func(e *Evidence) { e.Events = slices.Insert(e.Events, before, events...) }
+}
+
+func swap(i, j int) change {
+	return func(e *Evidence) { e.Events[i], e.Events[j] = e.Events[j], e.Events[i] }
+}
+
+func brokenAfter(c change) []Rule {
+	e := sound()
+	c(&e)
+	return slices.Sorted(maps.Keys(Run(e).Broken))
+}
+
+var (
+	olderSent     = h.Event{Kind: h.CommitSent, ID: 3, Group: h.Leases, Next: 1}
+	olderAccepted = h.Event{Kind: h.CommitAccepted, ID: 3, Group: h.Leases, Next: 1}
+	tooLate       = time.Time{}.Add(MaxStall + time.Second)
+)
+
+func TestWhatKleaseMayDoBreaksNoRule(t *testing.T) {
+	for name, c := range map[string]change{
+		"nothing more":                        func(*Evidence) {},
+		"a lease after the release":           insert(healed, h.Event{Kind: h.Acquired, ID: 3}),
+		"a lease in the life after a kill":    insert(releasing, h.Event{Kind: h.Acquired, Life: 1, ID: 1}),
+		"a claim that repeats marked records": insert(healed, h.Event{Kind: h.Claimed, Worker: 2, ID: 1, Start: 1}),
+		"an old commit that is refused":       insert(healed, olderSent),
+		"commits answered out of order": func(e *Evidence) {
+			insert(releasing, olderAccepted)(e)
+			insert(leaseSent, olderSent)(e)
+		},
+		"a stall while a broker is down": func(e *Evidence) {
+			e.Events[healed].At = tooLate
+			insert(healed, h.Event{Kind: h.BrokerDown}, h.Event{Kind: h.BrokerUp, At: tooLate})(e)
+		},
+	} {
+		if got := brokenAfter(c); len(got) > 0 {
+			t.Errorf("%s broke %v", name, got)
+		}
+	}
+}
+
+func TestEachFaultBreaksItsOwnRuleAndNoOther(t *testing.T) {
+	for rule, changes := range map[Rule]map[string]change{
+		ExactlyOnce: {
+			"a lost record":     func(e *Evidence) { e.Segments[1].Records = nil },
+			"an altered record": func(e *Evidence) { e.Segments[1].Records[0].Digest++ },
+		},
+		NoAborted: {
+			"an aborted record": func(e *Evidence) { e.Segments[1].Records = []Record{{2, 12}, {3, 13}} },
+			"a stored marker":   func(e *Evidence) { e.Segments[1].Records = []Record{{3, 13}, {4, 0}} },
+		},
+		Chain: {
+			"a hole":            func(e *Evidence) { e.Segments[1].Start++ },
+			"an overlap":        func(e *Evidence) { e.Segments[0].End++ },
+			"rows out of order": func(e *Evidence) { slices.Reverse(e.Segments[0].Records) },
+		},
+		OneHolder: {"a second holder": insert(releasing, h.Event{Kind: h.Acquired, ID: 3})},
+		NoSkip: {
+			"a batch without a record":   func(e *Evidence) { e.Events[polled].Rows-- },
+			"a batch with other bytes":   func(e *Evidence) { e.Events[polled].Digest++ },
+			"a hole between batches":     insert(markedTop, h.Event{Kind: h.Polled, ID: 2, Start: 6, Next: 7}),
+			"a claim past unmarked work": insert(markedBottom, h.Event{Kind: h.Claimed, ID: 3, Start: 5}),
+		},
+		AtLeastOnce: {"a record never marked": func(e *Evidence) { e.Events = e.Events[:markedBottom] }},
+		CommitMarked: {
+			"a commit past a hole":       swap(markedBottom, leaseSent),
+			"a commit of another's mark": func(e *Evidence) { e.Events[leaseSent].Worker = 2 },
+		},
+		CommitStored: {
+			"a commit before the file":  swap(stored, builderSent),
+			"a commit inside a segment": func(e *Evidence) { e.Events[builderSent].Next = 4 },
+		},
+		CommitRises: {"a commit that moves back": insert(healed, olderSent, olderAccepted)},
+		Progress: {
+			"a stall":                 func(e *Evidence) { e.Events[healed].At = tooLate },
+			"a partition left behind": func(e *Evidence) { e.Behind = []string{"partition 0"} },
+		},
+		NoSurprise: {"a crash": insert(healed, h.Event{Kind: h.Broke})},
+	} {
+		for name, c := range changes {
+			if got := brokenAfter(c); !slices.Equal(got, []Rule{rule}) {
+				t.Errorf("%s broke %v, want %v", name, got, rule)
+			}
+		}
+	}
+}
+
+func TestARepeatDoesNotMakeUpForALoss(t *testing.T) {
+	e := sound()
+	e.Segments[1].Records[0] = e.Segments[0].Records[1]
+	if r := Run(e); r.Stored != 3 || r.Lost != 1 || r.Repeated != 1 || r.Broken[ExactlyOnce] != 2 {
+		t.Errorf("got %+v, want 3 stored, 1 lost and 1 repeated", r)
+	}
+}

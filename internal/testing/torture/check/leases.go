@@ -1,0 +1,104 @@
+package check
+
+import "github.com/klease-io/klease/internal/testing/torture/history"
+
+type process struct{ worker, life int }
+
+type claimID struct {
+	process
+	id int64
+}
+
+type workerPartition struct {
+	worker    int
+	partition int32
+}
+
+type claim struct {
+	partition       int32
+	delivered, mark int64
+	done            map[int64]int64 // the ranges above the mark, from start to next
+}
+
+// leases follows the lease workers through the history, and works out their marks for itself.
+type leases struct {
+	report       *Report
+	acknowledged Records
+
+	holders  map[process]map[int64]bool
+	claims   map[claimID]*claim
+	marks    map[workerPartition]int64 // the highest, over all the worker's lives
+	finished map[int32]int64           // all below was marked, by one worker or another
+}
+
+func newLeases(r *Report, acknowledged Records) *leases {
+	return &leases{
+		report: r, acknowledged: acknowledged,
+		holders: map[process]map[int64]bool{}, claims: map[claimID]*claim{},
+		marks: map[workerPartition]int64{}, finished: map[int32]int64{},
+	}
+}
+
+func (l *leases) see(e history.Event) {
+	by := process{e.Worker, e.Life}
+	switch e.Kind {
+	case history.Acquired:
+		l.report.Leases++
+		if len(l.holders[by]) > 0 {
+			l.report.violate(OneHolder, "%s: lease %d began while another was held", who(e), e.ID)
+		} else {
+			l.holders[by] = map[int64]bool{}
+		}
+		l.holders[by][e.ID] = true
+	case history.Releasing:
+		delete(l.holders[by], e.ID)
+	case history.Claimed:
+		l.report.Claims++
+		l.claims[claimID{by, e.ID}] = &claim{partition: e.Partition, delivered: e.Start, mark: e.Start, done: map[int64]int64{}}
+		if finished := l.finished[e.Partition]; e.Start > finished {
+			l.report.violate(NoSkip, "%s: a claim on partition %d began at %d, and nobody had marked past %d", who(e), e.Partition, e.Start, finished)
+		}
+	case history.Polled:
+		l.polled(e, l.claims[claimID{by, e.ID}])
+	case history.Marking:
+		l.marking(e, l.claims[claimID{by, e.ID}])
+	default:
+	}
+}
+
+func (l *leases) polled(e history.Event, c *claim) {
+	l.report.Delivered += e.Rows
+	if e.Start != c.delivered || e.Next <= e.Start {
+		l.report.violate(NoSkip, "%s: a claim on partition %d stood at %d, and was given %d to %d", who(e), c.partition, c.delivered, e.Start, e.Next)
+	}
+	c.delivered = e.Next
+
+	want := l.acknowledged.Between(c.partition, e.Start, e.Next)
+	var digest history.Digest
+	for _, record := range want {
+		digest = digest.Then(record.Digest)
+	}
+	if e.Rows != len(want) || e.Digest != digest {
+		l.report.violate(NoSkip, "%s: the %d records given for %d to %d of partition %d are not the %d that were acknowledged",
+			who(e), e.Rows, e.Start, e.Next, c.partition, len(want))
+	}
+}
+
+func (l *leases) marking(e history.Event, c *claim) {
+	c.done[e.Start] = e.Next
+	for next, ok := c.done[c.mark]; ok; next, ok = c.done[c.mark] {
+		delete(c.done, c.mark)
+		c.mark = next
+	}
+	at := workerPartition{e.Worker, c.partition}
+	l.marks[at] = max(l.marks[at], c.mark)
+	l.finished[c.partition] = max(l.finished[c.partition], c.mark)
+}
+
+func (l *leases) finish() {
+	for partition, records := range l.acknowledged {
+		if n := len(records); n > 0 && records[n-1].Offset >= l.finished[partition] {
+			l.report.violate(AtLeastOnce, "partition %d has a record at %d, and was marked only up to %d", partition, records[n-1].Offset, l.finished[partition])
+		}
+	}
+}

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/internal/testing/torture/history"
+	"github.com/klease-io/klease/internal/testing/torture/worker"
+)
+
+// A cluster is brokers that belong to this run alone.
+type cluster interface {
+	start(context.Context) (brokers []string, err error)
+
+	// faults returns those that this kind of cluster can suffer.
+	faults(*kadm.Client) []fault
+
+	// restart takes a broker down, chosen by n, and returns when it is back.
+	restart(ctx context.Context, n int) error
+
+	// stop may follow a start that failed.
+	stop() error
+}
+
+func newClient(brokers []string, more ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(more, kgo.SeedBrokers(brokers...), kgo.MetadataMinAge(100*time.Millisecond))...)
+}
+
+func createTopic(ctx context.Context, admin *kadm.Client, partitions int32) error {
+	_, err := admin.CreateTopic(ctx, partitions, -1, nil, worker.Topic)
+	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		return fmt.Errorf("creating the topic: %w", err)
+	}
+	ends, err := admin.ListEndOffsets(ctx, worker.Topic)
+	if err = errors.Join(err, ends.Error()); err == nil && len(ends[worker.Topic]) < int(partitions) {
+		return errors.New("the topic has not reached every broker")
+	}
+	return err
+}
+
+// behind describes the partitions that a group has not committed to their end.
+func behind(ctx context.Context, admin *kadm.Client) (list []string, err error) {
+	stable, stableErr := admin.ListCommittedOffsets(ctx, worker.Topic)
+	ends, err := admin.ListEndOffsets(ctx, worker.Topic)
+	if err := errors.Join(stableErr, stable.Error(), err, ends.Error()); err != nil {
+		return nil, err
+	}
+	for _, group := range []string{history.Builders, history.Leases} {
+		commits, err := admin.FetchOffsets(ctx, group)
+		if err := errors.Join(err, commits.Error()); err != nil {
+			return nil, err
+		}
+		for partition, end := range ends[worker.Topic] {
+			if at := commits[worker.Topic][partition].At; at != end.Offset {
+				list = append(list, fmt.Sprintf("group %s had committed %d of partition %d, which ends at %d and is stable up to %d",
+					group, at, partition, end.Offset, stable[worker.Topic][partition].Offset))
+			}
+		}
+	}
+	return list, nil
+}
+
+// fake is three kfake brokers inside the harness.
+type fake struct {
+	dir  string
+	port int
+
+	mu      sync.Mutex // keeps the other faults out of a restart
+	cluster *kfake.Cluster
+}
+
+func (f *fake) start(context.Context) (brokers []string, err error) {
+	// The ports are fixed and below the ephemeral ones, so that nobody takes one during a restart.
+	f.cluster, err = kfake.NewCluster(
+		kfake.Ports(f.port+10, f.port+20, f.port+30),
+		kfake.DataDir(filepath.Join(f.dir, "kfake")),
+		kfake.GroupMinSessionTimeout(time.Second),
+		kfake.BrokerConfigs(map[string]string{
+			"group.consumer.heartbeat.interval.ms": "200",
+			"group.consumer.session.timeout.ms":    strconv.FormatInt(worker.SessionTimeout.Milliseconds(), 10),
+		}))
+	if err != nil {
+		return nil, fmt.Errorf("starting kfake (another -port may help): %w", err)
+	}
+	return f.cluster.ListenAddrs(), nil
+}
+
+func (f *fake) faults(*kadm.Client) []fault {
+	locked := func(move func(*kfake.Cluster)) func(context.Context) error {
+		return func(context.Context) error {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			if f.cluster == nil {
+				return errMissed
+			}
+			move(f.cluster)
+			return nil
+		}
+	}
+	return []fault{
+		{"leaders moved", locked((*kfake.Cluster).ShufflePartitionLeaders)},
+		{"coordinators moved", locked((*kfake.Cluster).RehashCoordinators)},
+	}
+}
+
+// restart takes all three down, since kfake has no replicas to carry on with.
+func (f *fake) restart(ctx context.Context, _ int) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.cluster.Close()
+	pause(ctx, time.Second)
+	if err := f.forgetMembers(); err != nil {
+		return err
+	}
+	_, err := f.start(ctx)
+	return err
+}
+
+// forgetMembers has the members of KIP-848 groups join again. If one's session ran out while
+// kfake was down, kfake would never give its partitions to another.
+func (f *fake) forgetMembers() error {
+	path := filepath.Join(f.dir, "kfake", "session_state.json")
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var state map[string]json.RawMessage
+	if err := errors.Join(err, json.Unmarshal(data, &state)); err != nil {
+		return err
+	}
+	delete(state, "consumerGroups")
+	data, err = json.Marshal(state)
+	return errors.Join(err, os.WriteFile(path, data, 0o600))
+}
+
+func (f *fake) stop() error {
+	if f.cluster != nil {
+		f.cluster.Close()
+	}
+	return nil
+}

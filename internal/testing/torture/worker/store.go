@@ -1,0 +1,159 @@
+package worker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"github.com/klease-io/klease/internal/testing/torture/history"
+	"github.com/klease-io/klease/segment"
+	"github.com/klease-io/klease/segment/s3"
+)
+
+// A Bucket is on the run's own MinIO.
+type Bucket struct{ Endpoint, User, Password, Name string }
+
+// Client has static keys and a fixed endpoint, so it looks nowhere else for either.
+func (b *Bucket) Client() *awss3.Client {
+	return awss3.New(awss3.Options{
+		BaseEndpoint: &b.Endpoint, UsePathStyle: true, Region: "us-east-1",
+		Credentials: credentials.NewStaticCredentialsProvider(b.User, b.Password, ""),
+	})
+}
+
+func (w *worker) openStore() (store segment.Store, err error) {
+	dir := filepath.Join(w.Dir, StoreDir)
+	if w.Bucket != nil {
+		store, err = s3.New(context.Background(), w.Bucket.Client(), "s3://"+w.Bucket.Name)
+	} else {
+		store, err = segment.OpenDir(dir)
+	}
+	if w.Overwrite {
+		store = overwriting{store, dir}
+	}
+	store = witnessed{store, w.log}
+	if w.Faults {
+		store = &faulty{Store: store, log: w.log, random: w.random(0)}
+	}
+	return store, err
+}
+
+// witnessed puts a file in the history before the builder can learn that it is there.
+type witnessed struct {
+	segment.Store
+	log *history.Log
+}
+
+func (s witnessed) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	err := s.Store.Create(ctx, name, write)
+	if err == nil {
+		s.log.Add(history.Event{Kind: history.Stored, Text: name})
+	}
+	return err
+}
+
+func (s witnessed) Open(ctx context.Context, name string) (segment.File, error) {
+	f, err := s.Store.Open(ctx, name)
+	if err == nil {
+		s.log.Add(history.Event{Kind: history.Stored, Text: name})
+	}
+	return f, err
+}
+
+var errInjected = errors.New("an injected failure")
+
+// faulty fails some calls, and is slow in others.
+type faulty struct {
+	segment.Store
+	log *history.Log
+
+	mu     sync.Mutex
+	random *rand.Rand
+}
+
+func (s *faulty) roll(n int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.random.IntN(n)
+}
+
+func (s *faulty) strikes(percent int, fault string) bool {
+	if s.roll(100) >= percent {
+		return false
+	}
+	s.log.Add(history.Event{Kind: history.Fault, Text: fault})
+	return true
+}
+
+func (s *faulty) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	if s.strikes(10, "store is slow") {
+		pause(ctx, time.Duration(s.roll(400))*time.Millisecond)
+	}
+	switch {
+	case s.strikes(4, "store fails before the write"):
+		return errInjected
+	case s.strikes(4, "store fails after the write"):
+		_ = s.Store.Create(ctx, name, write) // The outcome is what gets lost.
+		return errInjected
+	case s.strikes(4, "store fails, and the write lands later"):
+		return s.createLater(name, write)
+	}
+	return s.Store.Create(ctx, name, write)
+}
+
+// createLater makes a rival of the builder's own past. Its error is one that ends the assignment,
+// so the next one cuts the same offsets anew and races the write for the name.
+func (s *faulty) createLater(name string, write func(io.Writer) error) error {
+	var file bytes.Buffer
+	if err := write(&file); err != nil {
+		return err
+	}
+	time.AfterFunc(time.Duration(s.roll(2000))*time.Millisecond, func() {
+		_ = s.Store.Create(context.Background(), name, func(w io.Writer) error { // Nobody is left to hear.
+			_, err := w.Write(file.Bytes())
+			return err
+		})
+	})
+	return fmt.Errorf("%w: %w", errInjected, fs.ErrPermission)
+}
+
+func (s *faulty) Open(ctx context.Context, name string) (segment.File, error) {
+	if s.strikes(2, "store fails a read") {
+		return nil, errInjected
+	}
+	return s.Store.Open(ctx, name)
+}
+
+func (s *faulty) List(ctx context.Context, prefix, after string) iter.Seq2[string, error] {
+	if s.strikes(2, "store fails a read") {
+		return func(yield func(string, error) bool) { yield("", errInjected) }
+	}
+	return s.Store.List(ctx, prefix, after)
+}
+
+// overwriting is a planted bug: the last writer of a segment wins. It leaves the manifest
+// alone, and so gets past the builder's own check of the store.
+type overwriting struct {
+	segment.Store
+	dir string
+}
+
+func (s overwriting) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	if strings.HasSuffix(name, ".parquet") {
+		_ = os.Remove(filepath.Join(s.dir, name)) // Mostly there is none.
+	}
+	return s.Store.Create(ctx, name, write)
+}

@@ -1,0 +1,136 @@
+// Package worker is the program under torture. It uses klease as a user would: one pool, with a
+// segment builder in one group and plain leases in another.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/internal/testing/torture/history"
+	"github.com/klease-io/klease/internal/testing/torture/proxy"
+	"github.com/klease-io/klease/lease"
+	"github.com/klease-io/klease/pool"
+)
+
+// What the workers and the harness agree on.
+const (
+	Topic          = "torture"
+	SessionTimeout = 3 * time.Second
+	HistoryFile    = "history.jsonl" // in Spec.Dir
+	StoreDir       = "store"         // in Spec.Dir
+)
+
+const (
+	idleTimeout = time.Second
+	contenders  = 3
+)
+
+// A Spec tells a worker all that it needs.
+type Spec struct {
+	Seed         uint64
+	Worker, Life int
+	Dir          string
+	Brokers      string
+	Proxy        string
+	KIP848       bool
+	Bucket       *Bucket // nil for a directory store
+	Faults       bool
+	Overwrite    bool // the planted bug
+
+	RebalanceTimeout time.Duration
+}
+
+type worker struct {
+	Spec
+	log  *history.Log
+	pool *pool.Pool
+	ids  atomic.Int64 // of leases and claims
+}
+
+// Run works until ctx is done, and then stops cleanly.
+func Run(ctx context.Context, spec Spec, logger *slog.Logger) (err error) {
+	w := &worker{Spec: spec}
+	if w.log, err = history.Open(filepath.Join(spec.Dir, HistoryFile), spec.Worker, spec.Life); err != nil {
+		return err
+	}
+	w.pool, err = pool.New(pool.Config{
+		IdleTimeout: idleTimeout,
+		JournalDir:  filepath.Join(spec.Dir, fmt.Sprint("journal-", spec.Worker)),
+		Consumer:    w.consumer,
+		Logger:      logger,
+	})
+	if err != nil {
+		return err
+	}
+	builder, err := w.newBuilder()
+	if err != nil {
+		return err
+	}
+
+	var loops sync.WaitGroup
+	loops.Go(func() { w.build(ctx, builder) })
+	for i := range contenders {
+		loops.Go(func() { w.contend(ctx, w.random(2+i)) })
+	}
+	loops.Wait()
+	w.note(w.pool.Close(context.WithoutCancel(ctx)))
+	return nil
+}
+
+func (w *worker) consumer(context.Context, pool.Key) (pool.ConsumerConfig, error) {
+	options := []kgo.Opt{
+		kgo.Dialer(proxy.Dialer(w.Proxy)),
+		kgo.SessionTimeout(SessionTimeout),
+		kgo.RebalanceTimeout(w.RebalanceTimeout),
+		kgo.HeartbeatInterval(SessionTimeout / 10),
+		kgo.FetchMaxPartitionBytes(128 << 10),
+	}
+	if w.KIP848 {
+		options = append(options, kgo.ServerSideBalancer())
+	}
+	return pool.ConsumerConfig{Options: options}, nil
+}
+
+func (w *worker) key(group string) pool.Key {
+	return pool.Key{Topic: Topic, Group: group, Cluster: w.Brokers}
+}
+
+func (w *worker) random(stream int) *rand.Rand {
+	return rand.New(rand.NewPCG(w.Seed, uint64(w.Worker<<40|w.Life<<8|stream)))
+}
+
+// note puts an error in the history. No run deletes or truncates anything, so an error that
+// says so is a false alarm, and with no faults so is any but news of a rebalance.
+func (w *worker) note(err error) {
+	if err == nil {
+		return
+	}
+	_, outside := errors.AsType[*lease.OutOfRangeError](err)
+	_, truncated := errors.AsType[*kgo.ErrDataLoss](err)
+	rebalance := errors.Is(err, lease.ErrClaimEnded) || errors.Is(err, lease.ErrCommitPending)
+	kind := history.Failed
+	if outside || truncated || errors.Is(err, lease.ErrTopicRecreated) || errors.Is(err, lease.ErrEnded) || !w.Faults && !rebalance {
+		kind = history.Broke
+	}
+	w.log.Add(history.Event{Kind: kind, Text: err.Error()})
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+func upTo(random *rand.Rand, d time.Duration) time.Duration {
+	return time.Duration(random.Int64N(int64(d)))
+}
