@@ -1,0 +1,422 @@
+package partition
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"pgregory.net/rapid"
+
+	"github.com/klease-io/klease/internal/kafka"
+)
+
+// A modelLog has a marker at every fifth offset, and nothing to fetch at every seventh.
+type modelLog struct {
+	start, end, everEnd int64
+	epochStarts         []int64 // of epochs 1 and up
+}
+
+func isHole(offset int64) bool   { return offset%7 == 6 }
+func isMarker(offset int64) bool { return offset%5 == 3 && !isHole(offset) }
+
+func (l *modelLog) epochOf(offset int64) (epoch int32) {
+	for i, start := range l.epochStarts {
+		if offset >= start {
+			epoch = int32(i + 1)
+		}
+	}
+	return epoch
+}
+
+func (l *modelLog) epochEnd(epoch int32) int64 {
+	if int(epoch) >= len(l.epochStarts) {
+		return l.end
+	}
+	return slices.Min(l.epochStarts[epoch:])
+}
+
+func (l *modelLog) bounds() kafka.Bounds {
+	return kafka.Bounds{Start: l.start, End: l.end, High: l.end}
+}
+
+// A world is a partition with all around it: a log, a group, a journal, a holder and a slow network.
+// It keeps only the two rules that the consumer keeps: fetches arrive in order, and commits go one at a time.
+type world struct {
+	t   *rapid.T
+	log modelLog
+	cfg Config
+	p   *Partition
+
+	commit  kafka.Position
+	journal *Entry
+	start   int64
+	until   int64
+
+	wanted  []Fetch  // as they were read off the partition, for a seek that may come much later
+	cursor  Fetch    // where fetching goes on
+	fetches []Answer // on their way, in order
+	answers []Answer // on their way, in any order
+	acks    []Answer // of commits; those of earlier periods come for ever
+
+	next    int64          // where the claim's next batch must start
+	batches []span         // the claim's
+	done    map[int64]bool // offsets that the holder has marked in this period
+	floor   int64          // the mark may be here with nothing done
+	moved   bool           // the mark was moved, and no commit has caught up with that
+}
+
+func (w *world) assign() {
+	w.cfg.Period++
+	w.p, w.done, w.batches, w.moved = New(w.cfg), map[int64]bool{}, nil, false
+}
+
+func (w *world) step(ev Event) {
+	w.p.effects = nil
+	before, offsets, claimed := fmt.Sprintf("%+v", *w.p), w.p.Offsets(), w.p.Claimed()
+	effects := w.p.Step(ev)
+	if a, ok := ev.(Answer); ok && a.For().Period != w.cfg.Period && (len(effects) > 0 || fmt.Sprintf("%+v", *w.p) != before) {
+		w.t.Fatalf("%+v outlived its period, with the effects %+v", ev, effects)
+	}
+	ended := w.carryOut(effects)
+	now := w.p.Offsets()
+	switch ev.(type) {
+	case Sought, Resumed, CommitFetched, StartResolved, MarkChecked, BoundsListed, EpochEnded, Truncated:
+		if now.Mark != offsets.Mark {
+			w.floor, w.moved, w.done = now.Mark, true, map[int64]bool{}
+		}
+	}
+	switch {
+	case claimed && !w.p.Claimed() != ended:
+		w.t.Fatalf("%+v ended a claim without saying so, or said so without doing it", ev)
+	case !claimed && w.p.Claimed():
+		w.next, w.batches = now.Position, []span{{now.Mark, now.Position}} // It may still have those.
+	case w.p.Refuted() || w.p.stage == Revoking && now.Position != offsets.Position:
+		w.batches = nil // It gets nothing more.
+	}
+}
+
+func (w *world) carryOut(effects []Effect) (claimEnded bool) {
+	for _, effect := range effects {
+		switch e := effect.(type) {
+		case EndClaim:
+			claimEnded = true
+		case PutJournal:
+			w.everHad("journaled", e.Mark.Offset)
+			w.journal = &e.Entry
+		case DropJournal:
+			w.journal = nil
+		case Skip:
+			if !w.cfg.SkipGaps || e.To > w.log.start || e.From >= e.To {
+				w.t.Fatalf("skipped %+v, and the log starts at %d", e, w.log.start)
+			}
+		}
+	}
+	return claimEnded
+}
+
+func (w *world) everHad(what string, offset int64) {
+	if offset > w.log.everEnd {
+		w.t.Fatalf("%s %d, and the log never went past %d", what, offset, w.log.everEnd)
+	}
+}
+
+func (w *world) check() {
+	at := w.p.Offsets()
+	if w.moved = w.moved && at.Committed != at.Mark; at.Committed > at.Mark && !w.moved && w.p.Claimable() {
+		w.t.Fatalf("the commit is past the mark: %+v", at)
+	}
+	if at.Mark > at.Position || at.Position > at.Fetched || !w.p.Claimed() && at.Position != at.Mark {
+		w.t.Fatalf("out of order: %+v", at)
+	}
+	for offset := w.floor; offset < at.Mark; offset++ {
+		if !w.done[offset] {
+			w.t.Fatalf("the mark %d has passed the unfinished offset %d", at.Mark, offset)
+		}
+	}
+	_, asks := w.p.Question()
+	_, fetches := w.p.Fetch(NoUntil)
+	if stage := w.p.Stage(); !asks && !fetches && !w.p.claim.paused && !w.p.hasBatch(NoUntil) && stage < Stalled {
+		w.t.Fatalf("stage %d waits for nothing", stage)
+	}
+}
+
+// The holder.
+
+func (w *world) claim() {
+	if !w.p.Claimed() {
+		w.p.Claim()
+		w.next, w.batches = w.p.Position(), nil
+	}
+}
+
+func (w *world) take(limit int) {
+	if !w.p.Ready(w.until) || !w.p.Claimed() && !w.p.Claimable() {
+		return
+	}
+	w.claim()
+	b, err := w.p.Take(limit, w.until)
+	if err != nil {
+		return
+	}
+	var got, want []int64
+	for _, r := range b.Records {
+		got = append(got, r.Offset)
+	}
+	for offset := b.Start + b.Skipped; offset < b.Next.Offset; offset++ {
+		if !isHole(offset) && !isMarker(offset) {
+			want = append(want, offset)
+		}
+	}
+	switch empty := b.Next.Offset == b.Start; {
+	case empty && len(got) == 0:
+	case b.Start != w.next || !slices.Equal(got, want):
+		w.t.Fatalf("got %v from %d to %d, want %v from %d", got, b.Start, b.Next.Offset, want, w.next)
+	case b.Next.Offset > w.until || limit > 0 && len(got) > limit || b.Skipped > 0 && b.Start+b.Skipped > w.log.start || b.Last:
+		w.t.Fatalf("%+v breaks a limit", b)
+	default:
+		w.next, w.batches = b.Next.Offset, append(w.batches, span{b.Start, b.Next.Offset})
+	}
+}
+
+func (w *world) mark(s span) {
+	effects, err := w.p.Mark(s.start, s.next)
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	for offset := s.start; offset < s.next; offset++ {
+		w.done[offset] = true
+	}
+	w.carryOut(effects)
+}
+
+// The cluster.
+
+func (w *world) seek(to Fetch) {
+	if to.Ticket != w.cursor.Ticket {
+		w.cursor = to
+	}
+}
+
+func (w *world) fetch(size int64) {
+	from := w.cursor.From.Offset
+	if from < w.log.start || from > w.log.end {
+		w.fetches = append(w.fetches, OutOfRange{w.cursor.Ticket})
+		return
+	}
+	if a := w.read(w.cursor.Ticket, from, from+size); a.Next.Offset > 0 {
+		w.cursor.From, w.fetches = a.Next, append(w.fetches, a)
+	}
+}
+
+func (w *world) read(t Ticket, from, to int64) Fetched {
+	a := Fetched{Ticket: t, End: w.log.end}
+	for offset := from; offset < min(to, w.log.end) && from >= w.log.start; offset++ {
+		if isHole(offset) {
+			continue
+		}
+		if a.Next.Offset == 0 {
+			a.FirstEpoch = w.log.epochOf(offset)
+		}
+		if a.Next = at(offset+1, w.log.epochOf(offset)); isMarker(offset) {
+			a.Markers = append(a.Markers, a.Next)
+		} else {
+			a.Records = append(a.Records, &kgo.Record{Offset: offset, LeaderEpoch: a.Next.Epoch})
+		}
+	}
+	return a
+}
+
+func (w *world) probe() {
+	if f, ok := w.p.Fetch(w.until); ok && isHole(f.From.Offset) && w.log.start <= f.From.Offset && f.From.Offset < w.log.end {
+		w.answers = append(w.answers, FoundEmpty{f.Ticket, f.From.Offset, f.From.Offset + 1})
+	}
+}
+
+func (w *world) ask() {
+	q, ok := w.p.Question()
+	if !ok {
+		return
+	}
+	switch q.Kind {
+	case FetchCommit:
+		w.answers = append(w.answers, CommitFetched{q.Ticket, w.commit, w.journal, w.start})
+	case ResolveStart:
+		w.answers = append(w.answers, StartResolved{q.Ticket, w.log.end})
+	case CommitStart:
+		w.send(true, true)
+	case FetchAgain:
+		a := w.read(q.Ticket, q.From, q.To)
+		w.answers = append(w.answers, Reread{q.Ticket, q.From, a.Records, a.Markers, a.Next})
+	case ValidateEpoch:
+		w.answers = append(w.answers, EpochEnded{q.Ticket, q.Suspect, w.log.epochEnd(q.Suspect.Epoch)})
+	case CheckMark:
+		w.answers = append(w.answers, MarkChecked{q.Ticket, w.log.bounds()})
+	case ListBounds:
+		w.answers = append(w.answers, BoundsListed{q.Ticket, w.log.bounds()})
+	}
+}
+
+func (w *world) send(applied, acknowledged bool) {
+	c, pending := w.p.Commit()
+	switch inFlight := len(w.acks) > 0 && w.acks[len(w.acks)-1].For().Period == w.cfg.Period; {
+	case !pending || inFlight:
+	case c.Unverified:
+		w.answers = append(w.answers, MarkChecked{c.Ticket, w.log.bounds()})
+	default:
+		if w.everHad("committed", c.Mark.Offset); applied {
+			w.commit = c.Mark
+		}
+		if applied && acknowledged {
+			w.acks = append(w.acks, Committed{c.Ticket, c.Mark.Offset})
+		} else {
+			w.acks = append(w.acks, CommitFailed{c.Ticket})
+		}
+	}
+}
+
+func (w *world) acknowledge(i int) {
+	a := w.acks[i]
+	if a.For().Period == w.cfg.Period {
+		w.acks = slices.Delete(w.acks, i, i+1)
+		w.moved = w.moved || w.p.Pending() // It may be for a mark from before a move.
+	}
+	w.step(a)
+}
+
+func (w *world) actions() map[string]func(*rapid.T) {
+	offset := func(t *rapid.T) int64 { return rapid.Int64Range(0, w.log.end+3).Draw(t, "offset") }
+	pick := func(t *rapid.T, n int) int {
+		if n == 0 {
+			t.Skip()
+		}
+		return n - 1 - rapid.IntRange(0, n-1).Draw(t, "back")
+	}
+	cause := errors.New("cause")
+	return map[string]func(*rapid.T){
+		"": func(*rapid.T) { w.check() },
+		"produce": func(t *rapid.T) {
+			w.log.end += rapid.Int64Range(1, 9).Draw(t, "n")
+			w.log.everEnd = max(w.log.everEnd, w.log.end)
+		},
+		"retain": func(t *rapid.T) { w.log.start = min(w.log.end, w.log.start+rapid.Int64Range(0, 4).Draw(t, "n")) },
+		"elect": func(t *rapid.T) {
+			w.log.end = max(w.log.start, w.log.end-rapid.Int64Range(0, 3).Draw(t, "lost"))
+			w.log.epochStarts = append(w.log.epochStarts, w.log.end)
+		},
+		"take":  func(t *rapid.T) { w.take(rapid.IntRange(0, 3).Draw(t, "limit")) },
+		"claim": func(*rapid.T) { w.claim() },
+		"mark": func(t *rapid.T) {
+			if i := pick(t, len(w.batches)); w.p.Claimed() {
+				w.mark(w.batches[i])
+			}
+		},
+		"pause":  func(t *rapid.T) { w.step(Paused{rapid.Bool().Draw(t, "on")}) },
+		"until":  func(t *rapid.T) { w.until = rapid.SampledFrom([]int64{NoUntil, offset(t)}).Draw(t, "until") },
+		"rewind": func(*rapid.T) { w.p.Rewind() },
+		"seek":   func(t *rapid.T) { w.step(Sought{offset(t)}) },
+		"resume": func(t *rapid.T) {
+			read := rapid.Int64Range(0, w.log.everEnd).Draw(t, "read")
+			w.answers = append(w.answers, Resumed{w.p.Period(), offset(t) - 1, read, kafka.NoEpoch})
+		},
+		"rebalance": func(t *rapid.T) {
+			switch w.p.Stage() {
+			case Revoked:
+				w.assign()
+			case Revoking:
+				w.step(Surrendered{cause})
+			default:
+				w.step(rapid.SampledFrom([]Event{RevokeAnnounced{}, Surrendered{cause}}).Draw(t, "how"))
+			}
+		},
+		"want": func(*rapid.T) {
+			if f, ok := w.p.Fetch(w.until); ok && !slices.ContainsFunc(w.wanted, func(old Fetch) bool { return old.Ticket == f.Ticket }) {
+				w.wanted = append(w.wanted, f)
+			}
+		},
+		"move the cursor": func(t *rapid.T) {
+			i := pick(t, len(w.wanted))
+			w.seek(w.wanted[i])
+			w.wanted = w.wanted[i+1:]
+		},
+		"fetch": func(t *rapid.T) { w.fetch(rapid.Int64Range(1, 6).Draw(t, "size")) },
+		"fail a fetch": func(t *rapid.T) {
+			ticket := w.cursor.Ticket
+			w.fetches = append(w.fetches, rapid.SampledFrom([]Answer{
+				OutOfRange{ticket}, Truncated{ticket, w.log.end}, FetchFailed{ticket, cause, true, false}, FetchFailed{ticket, cause, false, true},
+			}).Draw(t, "failure"))
+		},
+		"poll": func(t *rapid.T) {
+			pick(t, len(w.fetches))
+			w.step(w.fetches[0])
+			w.fetches = w.fetches[1:]
+		},
+		"probe":    func(*rapid.T) { w.probe() },
+		"list end": func(*rapid.T) { w.answers = append(w.answers, EndListed{w.p.Period(), w.log.end}) },
+		"ask":      func(*rapid.T) { w.ask() },
+		"answer":   func(t *rapid.T) { w.step(w.answers[pick(t, len(w.answers))]) }, // It stays, to come again.
+		"commit":   func(t *rapid.T) { w.send(rapid.Bool().Draw(t, "applied"), rapid.Bool().Draw(t, "acknowledged")) },
+		"ack":      func(t *rapid.T) { w.acknowledge(pick(t, len(w.acks))) },
+		"go well":  func(*rapid.T) { w.goWell() }, // So that runs get deep enough for the rest to matter.
+	}
+}
+
+// goWell is one round of a cluster that answers at once.
+func (w *world) goWell() {
+	for ; len(w.fetches) > 0; w.fetches = w.fetches[1:] {
+		w.step(w.fetches[0])
+	}
+	if last := len(w.acks) - 1; last >= 0 {
+		w.acknowledge(last)
+	}
+	old := len(w.answers)
+	w.ask()
+	w.probe()
+	w.send(true, true)
+	for _, a := range append(w.answers[old:], EndListed{w.p.Period(), w.log.end}) {
+		w.step(a)
+	}
+	if f, ok := w.p.Fetch(w.until); ok {
+		w.seek(f)
+		w.wanted = nil
+		w.fetch(4)
+	}
+	w.take(3)
+}
+
+// finish shows that whatever has happened, a holder that seeks out of a stall gets to the end, and has it committed.
+func (w *world) finish() {
+	if w.until = NoUntil; w.p.Stage() >= Revoking {
+		w.step(Surrendered{})
+		w.assign()
+	}
+	w.p.Rewind()
+	w.log.end = w.log.everEnd + 5
+	w.log.everEnd = w.log.end
+	for range 4*w.log.end + 50 {
+		if w.goWell(); w.p.Stage() == Stalled {
+			w.claim()
+			w.step(Sought{w.log.start})
+		}
+		if w.p.Claimed() && w.p.Unmarked() {
+			w.mark(span{w.p.Offsets().Mark, w.p.Offsets().Position})
+		}
+		if w.check(); w.p.Offsets().Mark == w.log.end && !w.p.Pending() && (w.cfg.NoGroup || w.commit.Offset == w.log.end && w.journal == nil) {
+			return
+		}
+	}
+	w.t.Fatalf("it never got to %d: %+v, with the commit %v and the journal %v", w.log.end, *w.p, w.commit, w.journal)
+}
+
+func TestNoOrderOfEventsBreaksAPromise(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		w := &world{t: t, until: NoUntil, commit: kafka.At(kafka.NoOffset), log: modelLog{end: 10, everEnd: 10}}
+		w.cfg = Config{SkipGaps: rapid.Bool().Draw(t, "SkipGaps"), NoGroup: rapid.IntRange(0, 4).Draw(t, "group") == 4}
+		w.start = rapid.SampledFrom([]int64{LogStart, Unresolved, 4}).Draw(t, "start")
+		w.assign()
+		t.Repeat(w.actions())
+		w.finish()
+	})
+}

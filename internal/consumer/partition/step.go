@@ -1,0 +1,532 @@
+package partition
+
+import (
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/internal/kafka"
+)
+
+// A Stage says whether a partition is read, and if not, what it waits for. It changes only in this file.
+//
+//	FetchingCommit ──► ResolvingStart ──► CommittingStart
+//	      │ a commit, the journal,              │ committed
+//	      ▼ or the log's start                  │
+//	   Reading ◄────────────────────────────────┘
+//	    │ ▲  a short rewind
+//	    ├─┼──────────────► Rereading ────────► Reading, with the queue if what came joins it
+//	    │ │  another leader epoch
+//	    ├─┼──────────────► ValidatingEpoch ──► Reading, from the cut if the log was truncated
+//	    │ │  out of range
+//	    ├─┼──────────────► CheckingBounds ───► Reading, if the log has the offset or the gap may be skipped
+//	    │ │                      │ otherwise
+//	    │ └──── Seek ─────── Stalled ◄──────── a batch that is too large, or a Seek or Resume outside the log
+//	    ▼
+//	  Revoking ──► Revoked          from any stage; Revoking only under a grace
+type Stage int
+
+// The stages.
+const (
+	FetchingCommit  Stage = iota // the group's commit is not known
+	ResolvingStart               // it has none, and the offset of Latest or At is not known
+	CommittingStart              // until that offset is committed, a restart would choose a later one and pass over records
+	Reading
+	Rereading       // the queue lacks its front, which was delivered and not marked
+	ValidatingEpoch // the leader epoch has changed, so the log may have been truncated
+	CheckingBounds  // a fetch was out of range, and the error does not say which way
+	Stalled         // only a Seek helps
+	Revoking        // no more records, but the claim can still mark
+	Revoked         // the mark is final
+)
+
+const (
+	// believedRefusals is how often a broker may refuse an offset that its log has before the holder is told.
+	believedRefusals = 5
+
+	// maxReread is the longest rewind, in offsets, that keeps the queue. A longer one has little to save by it.
+	maxReread = 10_000
+)
+
+// Step applies an event. The effects are valid until the next Step or Mark.
+func (p *Partition) Step(ev Event) []Effect {
+	p.effects = p.effects[:0]
+	switch ev := ev.(type) {
+	case Paused:
+		p.claim.paused = ev.On && p.claim.live
+	case Sought:
+		p.sought(ev.Offset)
+	case RevokeAnnounced:
+		if p.stage < Revoking {
+			p.stage, p.claim.owedBatch = Revoking, p.claim.live
+		}
+	case Surrendered:
+		p.takeClaim(ev.Cause)
+		p.stage, p.queue = Revoked, queue{next: p.position}
+	case Answer:
+		// The one place where what comes late is dropped.
+		if t := ev.For(); t == p.ticket() || t == p.Period() {
+			p.answered(ev)
+		}
+	}
+	return p.effects
+}
+
+func (p *Partition) answered(a Answer) {
+	if p.stage == Rereading && p.castsDoubt(a) {
+		p.refetch(p.position) // It comes again from there, in a stage that has a rule for it.
+		return
+	}
+	switch a := a.(type) {
+	case CommitFetched:
+		if p.stage == FetchingCommit {
+			p.place(a)
+		}
+	case StartResolved:
+		if p.stage == ResolvingStart {
+			p.startAt(a.Offset)
+		}
+	case Resumed:
+		if p.Claimable() && !p.claim.live {
+			p.resumed(a)
+			p.claim = claim{live: true, owedBatch: p.Unmarked()}
+		}
+	case Fetched:
+		if p.fetching() && a.Next.Offset > p.queue.next.Offset {
+			p.fetched(a)
+		}
+	case Reread:
+		if p.stage == Rereading && a.From == p.position.Offset {
+			p.reread(a)
+		}
+	case FoundEmpty:
+		if p.stage == Reading && a.From == p.queue.next.Offset && a.Next > a.From {
+			p.queue.next, p.unverified = kafka.At(a.Next), nil
+		}
+	case OutOfRange:
+		if p.stage == Reading {
+			p.stage = CheckingBounds
+		}
+	case Truncated:
+		if p.fetching() {
+			p.cursorCut(a.Cut)
+		}
+	case FetchFailed:
+		p.fetchFailed(a)
+	case EndListed:
+		p.end = a.End
+		p.noteEnd()
+	case BoundsListed:
+		if p.stage == CheckingBounds && !p.hasBatch(NoUntil) {
+			p.boundsListed(a.Bounds)
+		}
+	case EpochEnded:
+		if p.stage == ValidatingEpoch && a.Of == p.suspect {
+			p.epochEnded(a.End)
+		}
+	case MarkChecked:
+		if p.verifying() {
+			p.verify(a.Bounds)
+		}
+	case Committed:
+		p.confirm(a.Offset)
+	case CommitFailed:
+		if p.commit.pending && !p.verifying() {
+			p.commit.failedAt = p.mark.Offset
+			p.journal()
+		}
+	case CommitStrayed:
+		p.strays = p.strays.with(a.Offset)
+	case StraysExpired:
+		p.strays = span{}
+	case CommitSeen:
+		p.mend(a)
+	}
+}
+
+// fetching reports whether a fetch that is under way still follows on from the queue.
+func (p *Partition) fetching() bool { return p.stage >= Reading && p.stage <= Stalled }
+
+func (p *Partition) emit(e Effect) { p.effects = append(p.effects, e) }
+
+// Where to begin.
+
+func (p *Partition) place(a CommitFetched) {
+	p.committed, p.stage = a.Commit.Offset, Reading
+	uncommitted := p.committed == kafka.NoOffset
+	// The journal's mark is still the next step if nobody has moved the commit past it or below its base.
+	if e := a.Journal; e != nil && e.Base <= p.committed && p.committed < e.Mark.Offset {
+		p.moveTo(e.Mark, e.Mark)
+		p.pend()
+		p.commit.failedAt = e.Mark.Offset
+		if uncommitted && a.Start != LogStart {
+			p.stage = CommittingStart
+		}
+		p.journal()
+		return
+	}
+	p.emit(DropJournal{})
+	switch {
+	case !uncommitted:
+		p.moveTo(a.Commit, a.Commit)
+	case a.Start == Unresolved:
+		p.stage = ResolvingStart
+	case a.Start == LogStart:
+		p.moveTo(kafka.At(0), kafka.At(0))
+		p.knownStart = anyStart
+	default:
+		p.startAt(a.Start)
+	}
+}
+
+func (p *Partition) startAt(offset int64) {
+	p.start = offset
+	p.moveTo(kafka.At(offset), kafka.At(offset))
+	p.stage = Reading
+	if !p.cfg.NoGroup {
+		p.stage = CommittingStart
+		p.pend()
+	}
+}
+
+// Moves.
+
+// moveTo sets the mark and the position. The queue is kept if it still follows on.
+func (p *Partition) moveTo(mark, position kafka.Position) {
+	if position.Epoch == kafka.NoEpoch && position.Offset == p.position.Offset && p.seeks > 1 {
+		position.Epoch = p.position.Epoch
+	}
+	if mark.Offset == position.Offset {
+		mark = position
+	}
+	inPlace := position == p.position && p.seeks > 1
+	p.restart(mark, position)
+	if !inPlace {
+		p.refetch(position)
+		p.skipTo = 0
+	}
+}
+
+// refetch drops the queue and has fetching go on from at. All that is under way for the old place goes stale.
+func (p *Partition) refetch(at kafka.Position) {
+	p.seeks++
+	p.queue = queue{next: at}
+	if p.fetching() {
+		p.stage = Reading // The records that come next raise any doubt again, if it still stands.
+	}
+}
+
+// Rewind ends the claim, if there is one, and goes back to the mark. Like Claim it is the holder's
+// own doing, and has no effects.
+func (p *Partition) Rewind() {
+	if p.recurs {
+		p.err = nil // By the next claim its cause may be gone.
+	}
+	p.endClaim()
+	switch {
+	case !p.Unmarked():
+	case p.stage == Reading && p.mayReread():
+		p.stage, p.queueFrom = Rereading, p.position
+		p.restart(p.mark, p.mark)
+	default:
+		p.moveTo(p.mark, p.mark)
+	}
+}
+
+// mayReread reports whether a rewind can keep the queue, and fetch only what was delivered. That
+// cannot come from memory, since the holder may have changed it.
+func (p *Partition) mayReread() bool {
+	return p.position.Offset-p.mark.Offset <= maxReread && p.position.Epoch != kafka.NoEpoch && p.unverified == nil && p.skipTo <= p.mark.Offset
+}
+
+// reread rests on Kafka's rule that two logs with the same epoch at an offset agree up to there.
+func (p *Partition) reread(a Reread) {
+	if a.Next != p.queueFrom {
+		p.refetch(p.position)
+		return
+	}
+	p.queue.putBack(a)
+	p.stage = Reading
+}
+
+// castsDoubt reports whether a fetch has brought anything but more of the same log.
+func (p *Partition) castsDoubt(a Answer) bool {
+	switch a := a.(type) {
+	case Fetched:
+		return p.queue.entersEpoch(a)
+	case OutOfRange, FetchFailed:
+		return true
+	}
+	return false
+}
+
+// takeClaim is Rewind against the holder's will.
+func (p *Partition) takeClaim(cause error) {
+	if p.claim.live {
+		p.emit(EndClaim{Cause: cause, WorkLost: p.Unmarked()})
+	}
+	p.Rewind()
+}
+
+func (p *Partition) endClaim() {
+	p.claim = claim{}
+	if p.Refuted() { // That stall was this claim's alone.
+		p.fallBack()
+	}
+}
+
+func (p *Partition) sought(offset int64) {
+	if !p.claim.live {
+		return
+	}
+	p.emit(EndClaim{Cause: ErrMoved})
+	p.endClaim()
+	if p.stage == Stalled {
+		p.refetch(p.position) // Even a seek to the same offset deserves another try.
+	}
+	p.override(kafka.At(offset), kafka.At(offset), true)
+}
+
+func (p *Partition) resumed(a Resumed) {
+	mark := kafka.Position{Offset: a.Mark, Epoch: a.Epoch}
+	if a.Mark == kafka.NoOffset {
+		mark = p.mark
+	}
+	position := mark
+	if a.Read > mark.Offset {
+		position = kafka.Position{Offset: a.Read, Epoch: a.Epoch}
+		mark.Epoch = kafka.NoEpoch
+		if mark.Offset == p.mark.Offset {
+			mark = p.mark
+		}
+	}
+	switch {
+	case a.Mark != kafka.NoOffset:
+		p.override(mark, position, false)
+	case position != mark:
+		p.moveTo(mark, position)
+		p.knownStart = 0
+	}
+}
+
+// override puts the partition where its holder says, whatever the commit and the journal say.
+// Unless the log is known to have that offset, the mark is on trial, whatever the stage:
+//
+//	override ──► unverified ──► verified, by records from there or by the log's bounds
+//	                 └────────► refuted: the old mark is back, and the claim is Stalled until it ends
+func (p *Partition) override(mark, position kafka.Position, sought bool) {
+	at := mark.Offset
+	p.refutation = nil
+	unread := at < p.skipTo && !p.cfg.SkipGaps // It asks for offsets that we passed over for want of a commit.
+	seen := p.unverified == nil && p.knownStart != anyStart && !unread && p.mark.Offset <= at && at <= p.position.Offset
+	switch {
+	case seen || sought && at <= p.end:
+		p.unverified = nil
+	case p.unverified == nil:
+		p.unverified = &fallback{mark: p.mark, commit: p.commit, knownStart: p.knownStart, starting: p.stage == CommittingStart, sought: sought}
+	default:
+		p.unverified.sought = sought
+	}
+	if p.Failing() && (at != p.mark.Offset || p.unverified != nil) {
+		p.commit.failedAt = kafka.NoOffset
+		p.journal()
+	}
+	// With a refetch, a MarkChecked that was asked for another offset goes stale.
+	p.moveTo(mark, position)
+	if unread || p.unverified != nil {
+		p.refetch(p.position)
+		p.skipTo = 0
+	}
+	p.knownStart = min(p.knownStart, p.skipTo)
+	if p.stage == CommittingStart {
+		p.stage = Reading
+	}
+	if p.commit.pending || at != p.committed {
+		p.pend()
+	}
+}
+
+// verify holds a mark that the holder chose against the log. Committed beyond its end, the mark
+// would have the next reader pass over the records that take those offsets.
+func (p *Partition) verify(log kafka.Bounds) {
+	was, at := p.unverified, p.mark.Offset
+	if at <= log.High && (at >= log.Start || was.sought || p.cfg.SkipGaps) {
+		p.unverified = nil
+		return
+	}
+	outside := p.outside(at, log)
+	p.refutation = outside
+	p.emit(Warn{Err: outside})
+	p.restart(was.mark, was.mark)
+	p.skipTo, p.knownStart = 0, was.knownStart
+
+	// A commit of the old mark may have been under way, and its answer was weighed against the new one.
+	p.commit = commitState{failedAt: was.commit.failedAt}
+	if was.commit.pending {
+		p.pend()
+	}
+	p.journal()
+	p.fallBack()
+	if p.claim.live && p.Claimable() {
+		was.refuted = true
+		p.unverified, p.stage, p.stall = was, Stalled, outside
+	}
+}
+
+// fallBack reads on from the mark that a refuted one had replaced.
+func (p *Partition) fallBack() {
+	starting := p.unverified.starting
+	p.unverified = nil
+	p.refetch(p.mark)
+	if starting && p.commit.pending && p.stage == Reading {
+		p.stage = CommittingStart
+	}
+}
+
+func (p *Partition) outside(offset int64, log kafka.Bounds) *OutOfRangeError {
+	e := &OutOfRangeError{Partition: p.cfg.ID, Offset: offset, LogStart: log.Start, LogEnd: log.End}
+	if offset > log.High {
+		e.LogEnd = log.High
+	}
+	return e
+}
+
+// Fetches.
+
+func (p *Partition) fetched(a Fetched) {
+	// A log that was truncated and has grown again goes on in another epoch. franz-go looks out for
+	// that only while it follows a leader change, not across a seek or a restart.
+	if p.stage == Reading && p.queue.entersEpoch(a) {
+		p.stage, p.suspect = ValidatingEpoch, p.queue.next
+	}
+	if p.stage == CheckingBounds { // The next fetch from the same offset was not refused.
+		p.stage = Reading
+		p.fetched(a)
+		return
+	}
+	if p.stage == Stalled {
+		return
+	}
+	p.queue.add(a)
+	p.end, p.knownStart = max(p.end, a.End), min(p.knownStart, p.skipTo)
+	p.unverified, p.contradictions = nil, 0
+}
+
+func (p *Partition) fetchFailed(a FetchFailed) {
+	if !p.fetching() {
+		return
+	}
+	p.emit(Warn{Err: a.Err})
+	switch {
+	case !a.Stuck:
+		p.err, p.recurs = a.Err, a.Recurs
+	case p.stage == Reading:
+		p.stage, p.stall = Stalled, a.Err
+	case p.stage == ValidatingEpoch: // Meet it again, once the doubt is settled.
+		p.seeks++
+	}
+}
+
+// boundsListed is the rule for an offset that a fetch found out of range.
+func (p *Partition) boundsListed(log kafka.Bounds) {
+	p.end = log.End
+	if p.verifying() {
+		p.verify(log)
+		if p.stage != CheckingBounds {
+			return
+		}
+	}
+	at := p.queue.next
+	switch {
+	case log.Start <= at.Offset && at.Offset <= log.High:
+		// The broker was wrong, as it can be just after a leader has moved, or with tiered storage.
+		p.contradictions++
+		if p.contradictions%believedRefusals == 0 {
+			p.fetchFailed(FetchFailed{Recurs: true, Err: fmt.Errorf("lease: the broker keeps refusing offset %d of partition %d of topic %q, though its log runs from %d to %d: %w",
+				at.Offset, p.cfg.ID, p.cfg.Topic, log.Start, log.High, kerr.OffsetOutOfRange)})
+		}
+		p.refetch(at)
+	case at.Offset > log.High || log.Start > p.knownStart && !p.cfg.SkipGaps:
+		p.stage, p.stall = Stalled, p.outside(at.Offset, log)
+		p.emit(Warn{Err: p.stall})
+	default:
+		if log.Start > p.knownStart {
+			p.emit(Skip{max(at.Offset, p.knownStart), log.Start})
+		}
+		p.refetch(kafka.At(log.Start))
+		p.skipTo, p.knownStart = log.Start, log.Start
+	}
+	p.noteEnd()
+}
+
+func (p *Partition) epochEnded(end int64) {
+	p.stage = Reading
+	if 0 <= end && end < p.suspect.Offset {
+		p.truncate(p.suspect, end)
+	}
+}
+
+func (p *Partition) cursorCut(cut int64) {
+	if at := p.queue.next; cut < at.Offset {
+		p.truncate(at, cut)
+		return
+	}
+	p.seeks++ // Nothing that we have is affected, but the cursor is no longer where the queue ends.
+}
+
+// truncate goes back to where the log still agrees with what was read: it had reached reached, and was cut at cut.
+func (p *Partition) truncate(reached kafka.Position, cut int64) {
+	p.takeClaim(errTruncated)
+	if p.mark.Offset > cut {
+		// The commit follows, or the next reader would pass over the records that took these offsets.
+		p.override(kafka.At(cut), kafka.At(cut), false)
+		p.unverified = nil
+	}
+	p.restart(p.mark, p.mark)
+	p.refetch(p.mark)
+	p.end, p.caughtUp = kafka.NoOffset, false
+	p.loss = fmt.Errorf("lease: the log of partition %d of topic %q was truncated from offset %d to %d: %w", p.cfg.ID, p.cfg.Topic, reached.Offset, cut,
+		&kgo.ErrDataLoss{Topic: p.cfg.Topic, Partition: p.cfg.ID, ConsumedTo: reached.Offset, ConsumedToEpoch: reached.Epoch, ResetTo: cut, ResetToEpoch: kafka.NoEpoch})
+	p.emit(Warn{p.loss, true})
+}
+
+// Commits.
+
+func (p *Partition) pend() {
+	if !p.cfg.NoGroup {
+		p.commit.pending = true
+		p.emit(ScheduleCommit{})
+	}
+}
+
+func (p *Partition) confirm(offset int64) {
+	p.committed, p.commit.pending = offset, p.mark.Offset != offset
+	if p.Failing() {
+		if offset >= p.commit.failedAt || !p.commit.pending {
+			p.commit.failedAt = kafka.NoOffset
+		}
+		p.journal()
+	}
+	if p.stage == CommittingStart && !p.commit.pending {
+		p.stage = Reading
+	}
+}
+
+// mend has the mark committed again if a stray has taken its place. Any other offset is somebody else's doing, and stays.
+func (p *Partition) mend(a CommitSeen) {
+	if doubt, ok := p.Doubt(); ok && doubt == a.Doubt && a.Offset != p.mark.Offset && p.strays.has(a.Offset) {
+		p.committed = a.Offset
+		p.pend()
+	}
+}
+
+// journal has the journal mirror the mark for as long as its commit is failing. A mark at or
+// below the commit has no entry, since an entry can only move a partition forward.
+func (p *Partition) journal() {
+	if p.Failing() && p.mark.Offset > p.committed {
+		p.emit(PutJournal{Entry{p.committed, p.mark}})
+	} else {
+		p.emit(DropJournal{})
+	}
+}

@@ -1,0 +1,38 @@
+// Package kafka has the few facts about Kafka and its client that every part of klease needs.
+package kafka
+
+import (
+	"encoding/base64"
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Refused reports whether err is the cluster's considered no, which waiting will not change.
+func Refused(err error) bool {
+	answer, ok := errors.AsType[*kerr.Error](err)
+	return ok && slices.Contains([]*kerr.Error{
+		kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
+		kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
+		kerr.InvalidGroupID, kerr.InvalidSessionTimeout, kerr.InvalidRequest, kerr.InconsistentGroupProtocol,
+		kerr.GroupMaxSizeReached, kerr.FencedInstanceID, kerr.UnsupportedAssignor, kerr.UnsupportedVersion,
+	}, answer)
+}
+
+// TopicIDString spells a topic ID as Kafka's tools do.
+func TopicIDString(id [16]byte) string {
+	if id == [16]byte{} {
+		return ""
+	}
+	return base64.RawURLEncoding.EncodeToString(id[:])
+}
+
+// WithoutGroup leaves out the options that are about a group. A client that is in none refuses some of them.
+func WithoutGroup(opts []kgo.Opt) []kgo.Opt {
+	return slices.DeleteFunc(slices.Clone(opts), func(opt kgo.Opt) bool {
+		_, about := opt.(kgo.GroupOpt)
+		return about
+	})
+}
