@@ -1,0 +1,199 @@
+package columns
+
+import (
+	"fmt"
+	"slices"
+)
+
+const (
+	// A batch is full at 4 KiB for each leaf, so that a page's fixed cost is spread over many values,
+	// within these bounds. A narrow one is then compressed while it is still in the CPU's cache.
+	leafBytes = 4 << 10
+	minBytes  = 256 << 10
+	maxBytes  = 4 << 20
+
+	// MaxRows is the most rows in a batch that is emptied when it is full.
+	MaxRows = 1 << 14
+)
+
+// A Batch collects whole rows, as one page for each leaf. It is for one goroutine.
+type Batch struct {
+	Columns []*Column // the top level, in the order of the fields
+	Leaves  []*Column // depth first, as in a file
+
+	rows, bytes, limit int
+
+	// The open row's last wrong call. Keeping it here spares each call an error result.
+	misused *Column
+	misuse  string
+}
+
+// NewBatch returns an empty batch, or the error of [Check].
+func NewBatch(fields []Field) (*Batch, error) {
+	if err := Check(fields); err != nil {
+		return nil, err
+	}
+	b := new(Batch)
+	root := &Column{Field: Field{Type: Group, Children: fields}}
+	b.grow(root)
+	b.Columns = root.Children
+	for _, c := range b.Columns {
+		c.leaves[0].shared = nil
+	}
+	b.limit = min(max(len(b.Leaves)*leafBytes, minBytes), maxBytes)
+	return b, nil
+}
+
+// grow makes the columns under c.
+func (b *Batch) grow(c *Column) {
+	first := len(b.Leaves)
+	path, rep, def := c.Path, c.Repetition, c.Definition
+	switch c.Field.Type {
+	case Group:
+	case List:
+		path, rep, def = append(slices.Clip(path), "list"), rep+1, def+1
+	case Map:
+		path, rep, def = append(slices.Clip(path), "key_value"), rep+1, def+1
+	default:
+		b.Leaves = append(b.Leaves, c)
+	}
+	lists := c.lists
+	if rep > c.Repetition {
+		lists = append(slices.Clip(lists), def)
+	}
+	for i, f := range c.Field.Children {
+		f.Name = c.Field.childName(i)
+		child := &Column{Field: f, Path: append(slices.Clip(path), f.Name), physical: f.Type.Physical(), Repetition: rep, Definition: def, lists: lists, batch: b}
+		if !f.Required {
+			child.Definition++
+		}
+		b.grow(child)
+		if i > 0 {
+			child.leaves[0].shared = c
+		}
+		c.Children = append(c.Children, child)
+	}
+	c.leaves = slices.Clone(b.Leaves[first:])
+}
+
+// Column returns the column of that name at the top level, or nil.
+func (b *Batch) Column(name string) *Column {
+	for _, c := range b.Columns {
+		if c.Field.Name == name {
+			return c
+		}
+	}
+	return nil
+}
+
+// EndRow ends the open row. An error is a fault of the code that filled it, and the batch is of no more use.
+func (b *Batch) EndRow() error {
+	if b.misused != nil {
+		return fmt.Errorf("column %s was given %s", b.misused, b.misuse)
+	}
+	bytes := 0
+	for _, c := range b.Leaves {
+		if len(c.Definitions) != c.ended.entries+1 || (c.Repetition > 0 && c.Repetitions[c.ended.entries] != 0) {
+			if err := c.checkRow(); err != nil {
+				return err
+			}
+		}
+		c.ended.entries, c.ended.bytes = len(c.Definitions), len(c.Values)
+		bytes += len(c.Values) + len(c.Definitions) + len(c.Repetitions)
+	}
+	b.rows, b.bytes = b.rows+1, bytes
+	return nil
+}
+
+// UndoRow takes back all that was given since the last row ended.
+func (b *Batch) UndoRow() {
+	for _, c := range b.Columns {
+		c.Undo()
+	}
+}
+
+// Undo takes back all that was given to c and its children since the last row ended.
+func (c *Column) Undo() {
+	for _, leaf := range c.leaves {
+		leaf.Values, leaf.Definitions = leaf.Values[:leaf.ended.bytes], leaf.Definitions[:leaf.ended.entries]
+		if leaf.Repetition > 0 {
+			leaf.Repetitions = leaf.Repetitions[:leaf.ended.entries]
+		}
+	}
+}
+
+// Rows returns the number of rows that have ended.
+func (b *Batch) Rows() int { return b.rows }
+
+// Bytes returns the size of the rows that have ended.
+func (b *Batch) Bytes() int { return b.bytes }
+
+// Holds reports whether a batch can have so many rows before it is full.
+func (b *Batch) Holds(rows int) bool { return rows <= MaxRows && (rows-1)*len(b.Leaves) < b.limit }
+
+// Full reports whether it is time to write the pages and Reset.
+func (b *Batch) Full() bool { return b.bytes >= b.limit || b.rows >= MaxRows }
+
+// Reset empties the batch. Its columns stay valid.
+func (b *Batch) Reset() {
+	held := 0
+	for _, c := range b.Leaves {
+		held += cap(c.Values) + cap(c.Definitions) + cap(c.Repetitions)
+	}
+	// Each leaf may be the large one in its turn, and together they would keep a batch each.
+	trim := held > 3*max(b.limit, b.bytes)
+	for _, c := range b.Leaves {
+		c.Page = Page{emptied(c.Values, trim), emptied(c.Definitions, trim), emptied(c.Repetitions, trim)}
+		c.ended.entries, c.ended.bytes = 0, 0
+	}
+	b.rows, b.bytes, b.misused = 0, 0, nil
+}
+
+func emptied(buffer []byte, trim bool) []byte {
+	if trim && cap(buffer) > 2*len(buffer) {
+		return nil
+	}
+	return buffer[:0]
+}
+
+// CheckPages checks that the leaves agree on which groups are null, and on the length of each list and map.
+// EndRow has checked the rest. This is done once for a batch, as it costs less that way.
+func (b *Batch) CheckPages() error {
+	for i, c := range b.Leaves {
+		if c.shared == nil {
+			continue
+		}
+		rep, def := c.shared.Repetition, c.shared.Definition
+		if c.shared.Field.Type == Map {
+			rep, def = rep+1, def+1
+		}
+		if before := b.Leaves[i-1]; !agree(&before.Page, &c.Page, rep, def) {
+			return fmt.Errorf("columns %s and %s disagree about %s", before, c, c.shared)
+		}
+	}
+	return nil
+}
+
+// agree reports whether two pages tell the same of their common ancestor, whose levels are rep and def.
+func agree(a, b *Page, rep, def Level) bool {
+	if slices.Equal(a.Definitions, b.Definitions) && slices.Equal(a.Repetitions, b.Repetitions) {
+		return true
+	}
+	for i, j := 0, 0; ; i, j = i+1, j+1 {
+		i, j = a.skipDeeper(i, rep), b.skipDeeper(j, rep)
+		if i == len(a.Definitions) || j == len(b.Definitions) {
+			return i == len(a.Definitions) && j == len(b.Definitions)
+		}
+		if min(a.Definitions[i], def) != min(b.Definitions[j], def) || (rep > 0 && a.Repetitions[i] != b.Repetitions[j]) {
+			return false
+		}
+	}
+}
+
+// skipDeeper returns the first entry from i on that does not continue a list deeper than rep.
+func (p *Page) skipDeeper(i int, rep Level) int {
+	for i < len(p.Repetitions) && p.Repetitions[i] > rep {
+		i++
+	}
+	return i
+}
