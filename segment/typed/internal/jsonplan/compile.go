@@ -1,0 +1,319 @@
+// Package jsonplan compiles a JSON Schema into a plan that decodes JSON. Only the schema's types
+// count: a value that breaks a rule such as required or minimum still has its columns.
+package jsonplan
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/go-faster/jx"
+
+	"github.com/klease-io/klease/segment/typed/internal/datum"
+)
+
+// These bound the work of compiling: definitions that each use the next twice double it at every level.
+const (
+	maxVisits   = 200_000
+	maxGathered = 1000
+	maxTangled  = 4000 // fields of a schema with recursion, past which less of it is nested
+)
+
+var errTangled = errors.New("too many fields")
+
+// A step decodes the values of one type.
+type step struct {
+	typ   *datum.Type
+	parts []*step // fields, or the one type of the items
+
+	// Of a record's fields.
+	byName  map[string]int
+	labels  []string       // "name":
+	follows []atomic.Int32 // which came first in the latest record, and then which after each
+}
+
+// A Plan is a [datum.Plan].
+type Plan struct{ root *step }
+
+// Type implements datum.Plan.
+func (p *Plan) Type() *datum.Type { return p.root.typ }
+
+// Compile takes the schema of a name. read gives its text, and that of any other that it refers to.
+func Compile(name string, read func(name string) (string, error)) (*Plan, error) {
+	c := compiler{library: library{read: read, documents: map[string]*part{}, resources: map[string]*resource{}}}
+	text, err := read(name)
+	if err != nil {
+		return nil, err
+	}
+	doc, err := c.add(name, text)
+	if err != nil {
+		return nil, err
+	}
+	// By the standard any object is a schema, but one with no keyword is a sample record given by mistake.
+	if len(doc.names) > 0 && !slices.ContainsFunc(doc.names, isKeyword) {
+		return nil, doc.errorf("this is no JSON Schema: it has neither a type nor properties")
+	}
+	// Schemas that each hold the others have a field for every order in which they can nest.
+	for c.nesting = datum.MaxDepth; ; c.nesting /= 2 {
+		c.visits, c.fields = 0, 0
+		root, err := c.compile(doc)
+		if !errors.Is(err, errTangled) {
+			return &Plan{root}, err
+		}
+	}
+}
+
+func isKeyword(name string) bool {
+	return strings.HasPrefix(name, "$") || slices.Contains(strings.Fields(
+		"type properties additionalProperties patternProperties items enum const allOf anyOf oneOf not if required definitions title description"), name)
+}
+
+type compiler struct {
+	library
+	within                  [][]*part // the members of each schema that the one at hand is inside of
+	visits, fields, nesting int
+	recursive               bool // some schema is inside itself
+}
+
+// An outline is what a schema says about its type, together with all that it refers to.
+type outline struct {
+	types      []string // without null
+	format     string
+	names      []string // of the properties
+	properties map[string]*part
+	values     *part // additionalProperties
+	items      *part
+	patterned  bool // it has patternProperties
+	gathered   []*part
+}
+
+func scalar(kind datum.Kind) *step { return &step{typ: &datum.Type{Kind: kind}} }
+
+func (c *compiler) compile(p *part) (*step, error) {
+	if p == nil {
+		return scalar(datum.JSON), nil
+	}
+	o := outline{properties: map[string]*part{}}
+	if err := c.gather(&o, p); err != nil {
+		return nil, err
+	}
+	// Two schemas that only share a base differ in their members, so that is no recursion.
+	members := o.members()
+	recursive := slices.ContainsFunc(c.within, func(outer []*part) bool { return slices.Equal(outer, members) })
+	c.within = append(c.within, members)
+	defer func() { c.within = c.within[:len(c.within)-1] }()
+
+	recursive = recursive && len(members) > 0
+	c.recursive = c.recursive || recursive
+	if c.fields++; c.recursive && c.fields > maxTangled && c.nesting > 1 {
+		return nil, errTangled
+	}
+	switch kind := o.kind(); {
+	case recursive || len(members) > 0 && len(c.within) > c.nesting:
+		return scalar(datum.JSON), nil
+	case kind == datum.Record:
+		return c.record(&o)
+	case kind == datum.List:
+		return c.collection(&datum.Type{Kind: kind}, o.items)
+	case kind == datum.Map:
+		return c.collection(&datum.Type{Kind: kind, Key: &datum.Type{Kind: datum.String}}, o.values)
+	case kind == datum.Timestamp:
+		return &step{typ: &datum.Type{Kind: kind, Unit: datum.Micros}}, nil
+	default:
+		return scalar(kind), nil
+	}
+}
+
+// members returns the schemas of what a value holds.
+func (o *outline) members() (members []*part) {
+	for _, name := range o.names {
+		members = append(members, o.properties[name])
+	}
+	return slices.DeleteFunc(append(members, o.values, o.items), func(p *part) bool { return p == nil })
+}
+
+func (o *outline) kind() datum.Kind {
+	var only string
+	switch {
+	case len(o.types) == 1:
+		only = o.types[0]
+	case slices.Equal(o.types, []string{"integer", "number"}):
+		only = "number"
+	case o.types == nil && len(o.names) > 0:
+		only = "object"
+	}
+	switch {
+	case only == "object" && len(o.names) > 0:
+		return datum.Record
+	case only == "object" && o.values.isObject() && !o.patterned:
+		return datum.Map
+	case only == "string" && o.format == "date-time":
+		return datum.Timestamp
+	case only == "string" && o.format == "date":
+		return datum.Date
+	case only == "":
+		return datum.JSON
+	}
+	return kinds[only]
+}
+
+var kinds = map[string]datum.Kind{
+	"null": datum.JSON, "object": datum.JSON, "array": datum.List,
+	"boolean": datum.Bool, "integer": datum.Int64, "number": datum.Double, "string": datum.String,
+}
+
+func (c *compiler) record(o *outline) (*step, error) {
+	s := &step{typ: &datum.Type{Kind: datum.Record}, byName: map[string]int{}, follows: make([]atomic.Int32, len(o.names)+1)}
+	for i, name := range o.names {
+		part, err := c.compile(o.properties[name])
+		if err != nil {
+			return nil, err
+		}
+		var label jx.Writer
+		label.FieldStart(name)
+		s.parts, s.labels, s.byName[name] = append(s.parts, part), append(s.labels, label.String()), i
+		s.typ.Fields = append(s.typ.Fields, datum.Field{Name: name, Type: part.typ})
+	}
+	return s, nil
+}
+
+func (c *compiler) collection(typ *datum.Type, items *part) (*step, error) {
+	part, err := c.compile(items)
+	if err != nil {
+		return nil, err
+	}
+	typ.Elem = part.typ
+	return &step{typ: typ, parts: []*step{part}}, nil
+}
+
+// gather adds to o what p says, and what the schemas say that p must also match. The first word on each matter stands.
+func (c *compiler) gather(o *outline, p *part) error {
+	if c.visits++; c.visits > maxVisits {
+		return p.errorf("the schema expands to more than %d parts", maxVisits)
+	}
+	if _, isBool := p.token.(bool); !isBool && !p.isObject() {
+		return p.errorf(`a schema must be an object, such as {"type": "string"}`)
+	}
+	if slices.Contains(o.gathered, p) {
+		return nil
+	}
+	if o.gathered = append(o.gathered, p); len(o.gathered) > maxGathered {
+		return p.errorf("the schema is made of more than %d others", maxGathered)
+	}
+
+	others, err := c.alsoMatched(p)
+	if err == nil {
+		err = o.readType(p)
+	}
+	for _, other := range others {
+		if err == nil {
+			err = c.gather(o, other)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return o.readMembers(p)
+}
+
+// alsoMatched returns the target of $ref, the schemas of allOf, and that of an anyOf or oneOf whose only other choice is null.
+func (c *compiler) alsoMatched(p *part) (others []*part, err error) {
+	if ref := p.get("$ref"); ref != nil {
+		target, err := c.resolve(ref)
+		if err != nil {
+			return nil, err
+		}
+		others = append(others, target)
+	}
+	for _, keyword := range []string{"allOf", "anyOf", "oneOf"} {
+		list := p.get(keyword)
+		if list == nil {
+			continue
+		}
+		if !list.isArray() {
+			return nil, list.errorf("%s must be a list of schemas", keyword)
+		}
+		choices := slices.DeleteFunc(slices.Clone(list.children), func(choice *part) bool { return choice.get("type").text() == "null" })
+		if keyword == "allOf" || len(choices) == 1 {
+			others = append(others, choices...)
+		}
+	}
+	return others, nil
+}
+
+func (o *outline) readType(p *part) error {
+	var types []string
+	if t := p.get("type"); t != nil {
+		names := []*part{t}
+		if t.isArray() {
+			names = t.children
+		}
+		for _, name := range names {
+			if _, ok := kinds[name.text()]; !ok {
+				return name.errorf("a type must be object, array, string, integer, number, boolean or null")
+			}
+			types = append(types, name.text())
+		}
+	} else if values := p.get("enum"); values.isArray() {
+		for _, value := range values.children {
+			types = append(types, typeOf(value))
+		}
+	} else if value := p.get("const"); value != nil {
+		types = append(types, typeOf(value))
+	}
+	if o.types == nil && types != nil {
+		slices.Sort(types)
+		o.types = slices.DeleteFunc(slices.Compact(types), func(t string) bool { return t == "null" })
+	}
+	if o.format == "" {
+		o.format = p.get("format").text()
+	}
+	return nil
+}
+
+func typeOf(value *part) string {
+	switch token := value.token.(type) {
+	case nil:
+		return "null"
+	case string:
+		return "string"
+	case bool:
+		return "boolean"
+	case json.Number:
+		if _, err := wholeNumber([]byte(token)); err == nil {
+			return "integer"
+		}
+		return "number"
+	}
+	if value.isArray() {
+		return "array"
+	}
+	return "object"
+}
+
+func (o *outline) readMembers(p *part) error {
+	if properties := p.get("properties"); properties != nil {
+		if !properties.isObject() {
+			return properties.errorf("properties must be an object, with a schema for each name")
+		}
+		for i, name := range properties.names {
+			if len(name) > datum.MaxPath {
+				return properties.children[i].errorf("its name is over the limit of %d bytes", datum.MaxPath)
+			}
+			if o.properties[name] == nil {
+				o.names, o.properties[name] = append(o.names, name), properties.children[i]
+			}
+		}
+	}
+	if o.values == nil {
+		o.values = p.get("additionalProperties")
+	}
+	// A tuple's elements differ in type.
+	if items := p.get("items"); o.items == nil && !items.isArray() && p.get("prefixItems") == nil {
+		o.items = items
+	}
+	o.patterned = o.patterned || p.get("patternProperties") != nil
+	return nil
+}
