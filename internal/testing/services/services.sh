@@ -11,6 +11,8 @@ usage: services.sh COMMAND
   restart-kafka [NODE]  restart one broker cleanly, or each in turn
   kill-kafka NODE       kill -9 a broker; nodes count from 1
   start-kafka NODE      bring a killed broker back
+  restart-minio         restart MinIO cleanly
+  crash-minio           kill -9 MinIO, and bring it back
   tool CLASS ARGS...    run one of Kafka's Java tools
 
   KLEASE_SERVICES_PORT     the first of 40 ports (19100)
@@ -19,7 +21,7 @@ usage: services.sh COMMAND
   KLEASE_SERVICES_MINIO    0 starts Kafka alone (1)
   KLEASE_SERVICES_HEAP     each broker's heap (512m)
 
-Needs Java 17, openssl and curl; the first start needs mvn and micromamba too.
+Needs Java 17, openssl and curl; the first start needs mvn, micromamba and python3 too.
 END
 	exit 2
 }
@@ -49,9 +51,10 @@ fi
 [[ $minio == [01] ]] || die "KLEASE_SERVICES_MINIO must be 0 or 1"
 
 # MinIO has the base port. Node N's listeners follow one another from base+10N.
-listeners=(PLAINTEXT SSL MTLS SASL_PLAINTEXT SASL_SSL CONTROLLER)
+listeners=(PLAINTEXT SSL MTLS SASL_PLAINTEXT SASL_SSL CONTROLLER OAUTH)
 user=klease
 password=klease-test-secret
+kms_key=klease-test-key
 certs=$dir/certs
 
 # java_flags favour a quick start on few cores over peak speed.
@@ -94,6 +97,15 @@ install_conda() {
 		die "micromamba could not install MinIO and DuckDB; put both on PATH, or set KLEASE_SERVICES_MINIO=0"
 }
 
+install_python() {
+	local venv=$cache/python
+	! cmp -s "$here/requirements.txt" "$venv/requirements.txt" || return 0
+	{ python3 -m venv --clear "$venv" &&
+		"$venv/bin/pip" install -q --disable-pip-version-check --no-compile --only-binary :all: -r "$here/requirements.txt"; } >&2 ||
+		die "pip could not install requirements.txt, which needs Python 3.11 or later with venv"
+	cp "$here/requirements.txt" "$venv/"
+}
+
 make_certificates() (
 	mkdir -p "$certs"
 	cd "$certs"
@@ -107,6 +119,11 @@ make_certificates() (
 				-extfile <(echo subjectAltName=IP:127.0.0.1) -out "$name.pem"
 	done
 	cat broker.key broker.pem >broker-keystore.pem
+	# The tests' token servers sign with this key, and the brokers check against its JWKS.
+	openssl genpkey -algorithm RSA -out token.key
+	modulus=$(openssl rsa -in token.key -noout -modulus | sed 's/.*=//; s/../\\x&/g')
+	modulus=$(printf '%b' "$modulus" | openssl base64 -A | tr '+/' '-_' | tr -d =)
+	echo "{\"keys\":[{\"kty\":\"RSA\",\"kid\":\"test\",\"alg\":\"RS256\",\"e\":\"AQAB\",\"n\":\"$modulus\"}]}" >jwks.json
 )
 
 broker_settings() { # NODE
@@ -119,7 +136,7 @@ process.roles=broker,controller
 log.dirs=$dir/kafka-$1
 listeners=$bound
 advertised.listeners=$bound
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,MTLS:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,MTLS:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT,OAUTH:SASL_PLAINTEXT
 inter.broker.listener.name=PLAINTEXT
 controller.listener.names=CONTROLLER
 controller.quorum.voters=$voters
@@ -160,6 +177,19 @@ ssl.truststore.type=PEM
 ssl.truststore.location=$certs/ca.pem
 listener.name.mtls.ssl.client.auth=required
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+
+listener.name.oauth.sasl.enabled.mechanisms=OAUTHBEARER
+listener.name.oauth.oauthbearer.sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="unused";
+listener.name.oauth.oauthbearer.sasl.server.callback.handler.class=org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler
+listener.name.oauth.oauthbearer.connections.max.reauth.ms=3600000
+sasl.oauthbearer.jwks.endpoint.url=file://$certs/jwks.json
+sasl.oauthbearer.expected.audience=kafka
+sasl.oauthbearer.expected.issuer=klease-test
+sasl.oauthbearer.clock.skew.seconds=0
+
+# Only the users that a test makes are held to ACLs.
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:$user;User:CN=client
 END
 	for name in sasl_plaintext sasl_ssl; do
 		cat <<END
@@ -193,7 +223,14 @@ launch() { # NAME COMMAND...
 
 launch_kafka() { # NODE
 	launch "kafka-$1" java "-Xmx$heap" "${java_flags[@]}" -Dorg.slf4j.simpleLogger.showDateTime=true \
-		-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS kafka.Kafka "$dir/kafka-$1.properties"
+		-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS \
+		"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls=file://$certs/jwks.json" kafka.Kafka "$dir/kafka-$1.properties"
+}
+
+launch_minio() {
+	MINIO_ROOT_USER=$user MINIO_ROOT_PASSWORD=$password MINIO_KMS_SECRET_KEY=$kms_key:$(<"$dir/kms.key") \
+		MINIO_UPDATE=off MINIO_CALLHOME_ENABLE=off MINIO_BROWSER=off \
+		launch minio "$(find_program minio)" server --address "127.0.0.1:$port" --certs-dir "$dir/minio-certs" "$dir/minio"
 }
 
 await() { # NAME CHECK...
@@ -207,6 +244,8 @@ await() { # NAME CHECK...
 }
 
 await_kafka() { await "kafka-$1" grep -q 'Kafka Server started' "$dir/kafka-$1.log"; }
+
+await_minio() { await minio curl -fs --noproxy '*' -m 5 -o /dev/null "http://127.0.0.1:$port/minio/health/cluster"; }
 
 halt() { # NAME SIGNAL
 	local deadline=$((SECONDS + 90))
@@ -251,16 +290,15 @@ start() {
 	[[ ! -e $dir || -z $(ls -A "$dir") ]] || die "$dir is not empty; choose another KLEASE_SERVICES_DIR"
 	install_kafka
 	((minio == 0)) || install_conda
+	((minio == 0)) || install_python
 	mkdir -p "$dir"
 	echo "$port $brokers $minio $heap" >"$state"
 	# A failed start leaves its logs and no process.
 	trap 'halt_all; echo "services.sh: start failed; the logs are in $dir" >&2' EXIT
 
 	if ((minio)); then
-		MINIO_ROOT_USER=$user MINIO_ROOT_PASSWORD=$password \
-			MINIO_UPDATE=off MINIO_CALLHOME_ENABLE=off MINIO_BROWSER=off \
-			launch minio "$(find_program minio)" server --address "127.0.0.1:$port" \
-			--certs-dir "$dir/minio-certs" "$dir/minio"
+		openssl rand -base64 32 >"$dir/kms.key"
+		launch_minio
 	fi
 	make_certificates 2>"$dir/openssl.log"
 	cluster=$(openssl rand 16 | openssl base64 | tr '+/' 'ab' | tr -d =)
@@ -273,7 +311,7 @@ start() {
 	for n in $(nodes); do launch_kafka "$n"; done
 	for n in $(nodes); do await_kafka "$n"; done
 	warm_up >"$dir/warm-up.log" 2>&1 || die "Kafka could not carry a transaction to a group; see $dir/warm-up.log"
-	((minio == 0)) || await minio curl -fs --noproxy '*' -m 5 -o /dev/null "http://127.0.0.1:$port/minio/health/cluster"
+	((minio == 0)) || await_minio
 	trap - EXIT
 }
 
@@ -288,6 +326,9 @@ print_env() {
 		"KLEASE_TEST_KAFKA_MTLS=$(bootstrap MTLS)"
 		"KLEASE_TEST_KAFKA_SASL_PLAINTEXT=$(bootstrap SASL_PLAINTEXT)"
 		"KLEASE_TEST_KAFKA_SASL_SSL=$(bootstrap SASL_SSL)"
+		"KLEASE_TEST_KAFKA_ACLS=$(bootstrap SASL_PLAINTEXT)"
+		"KLEASE_TEST_KAFKA_OAUTH=$(bootstrap OAUTH)"
+		"KLEASE_TEST_KAFKA_TOKEN_KEY=$certs/token.key"
 		"KLEASE_TEST_KAFKA_USER=$user"
 		"KLEASE_TEST_KAFKA_PASSWORD=$password"
 		"KLEASE_TEST_KAFKA_CA=$certs/ca.pem"
@@ -296,7 +337,9 @@ print_env() {
 	)
 	((minio == 0)) || pairs+=(
 		"KLEASE_TEST_DUCKDB=$(find_program duckdb)"
+		"KLEASE_TEST_PYTHON=$cache/python/bin/python"
 		"KLEASE_TEST_S3=http://127.0.0.1:$port"
+		"KLEASE_TEST_S3_KMS_KEY=$kms_key"
 		"AWS_ENDPOINT_URL=http://127.0.0.1:$port"
 		"AWS_ACCESS_KEY_ID=$user"
 		"AWS_SECRET_ACCESS_KEY=$password"
@@ -311,6 +354,14 @@ need_started() { [[ -f $state ]] || die "nothing was started in $dir; run servic
 need_node() { # NODE
 	need_started
 	[[ $1 == [1-3] ]] && (($1 <= brokers)) || die "NODE must be from 1 to $brokers"
+}
+
+restart_minio() { # SIGNAL
+	need_started
+	((minio)) || die "MinIO was not started in $dir"
+	halt minio "$1"
+	launch_minio
+	await_minio
 }
 
 main() {
@@ -340,6 +391,8 @@ main() {
 		running "kafka-$1" || launch_kafka "$1"
 		await_kafka "$1"
 		;;
+	restart-minio) restart_minio TERM ;;
+	crash-minio) restart_minio KILL ;;
 	tool)
 		(($# > 0)) || usage
 		install_kafka
