@@ -27,13 +27,13 @@ type catchUp struct {
 type goal struct{ position, end int64 }
 
 func (c *catchUp) run(ctx context.Context) error {
-	env := c.lease.inner().Env()
-	c.loggedAt = env.Clock.Now()
+	clock := c.lease.inner().Clock()
+	c.loggedAt = clock.Now()
 	if err := c.passUntil(ctx, c.limits.Max); err != nil || c.lag <= c.limits.Target {
 		return err
 	}
 
-	trying, stop := env.WithDeadline(ctx, env.Clock.Now().Add(c.limits.Max), errTimeUp)
+	trying, stop := clock.WithDeadline(ctx, clock.Now().Add(c.limits.Max), errTimeUp)
 	defer stop()
 	if err := c.passUntil(trying, c.limits.Target); !errors.Is(err, errTimeUp) {
 		return err
@@ -42,7 +42,7 @@ func (c *catchUp) run(ctx context.Context) error {
 }
 
 func (c *catchUp) passUntil(ctx context.Context, limit time.Duration) error {
-	clock := c.lease.inner().Env().Clock
+	clock := c.lease.inner().Clock()
 	for {
 		began := clock.Now()
 		if err := c.pass(ctx); err != nil {
@@ -63,14 +63,14 @@ func (c *catchUp) passUntil(ctx context.Context, limit time.Duration) error {
 func (c *catchUp) pass(ctx context.Context) error {
 	ends := map[int32]int64{}
 	for {
-		steady, stop := c.lease.inner().UntilShuffled(ctx)
+		steady, stop := c.lease.inner().UntilClaimsChange(ctx)
 		goals, err := c.measure(ctx, ends)
 		if err == nil {
 			err = c.read(ctx, steady, goals)
 		}
-		shuffled := steady.Err() != nil
+		changed := steady.Err() != nil
 		stop()
-		if err != nil || !shuffled {
+		if err != nil || !changed {
 			return err
 		}
 	}
@@ -90,8 +90,8 @@ func (c *catchUp) measure(ctx context.Context, ends map[int32]int64) (map[int32]
 		if err := c.checkReadable(ctx, p); err != nil {
 			return nil, err
 		}
-		if end, noted := ends[p.Partition]; !noted || p.End < end {
-			ends[p.Partition] = p.End
+		if end, noted := ends[p.Partition]; !noted || min(p.End, p.Until) < end {
+			ends[p.Partition] = min(p.End, p.Until)
 		}
 		if p.Position < ends[p.Partition] {
 			goals[p.Partition] = goal{p.Position, ends[p.Partition]}
@@ -120,7 +120,7 @@ func (c *catchUp) read(ctx, steady context.Context, goals map[int32]goal) error 
 			return stopped(ctx)
 		}
 		b, err := c.lease.Poll(steady, 0)
-		if errors.Is(err, context.Canceled) && steady.Err() != nil {
+		if errors.Is(err, context.Canceled) && steady.Err() != nil || errors.Is(err, ErrDone) {
 			return nil
 		}
 		if err != nil {
@@ -150,7 +150,7 @@ func stopped(ctx context.Context) error {
 }
 
 func (c *catchUp) logProgress(goals map[int32]goal) {
-	now := c.lease.inner().Env().Clock.Now()
+	now := c.lease.inner().Clock().Now()
 	if now.Sub(c.loggedAt) < progressEvery {
 		return
 	}

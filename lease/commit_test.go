@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/seam"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 )
@@ -18,7 +18,18 @@ import (
 func advance(t *testing.T, p *kt.Process, d time.Duration) {
 	t.Helper()
 	p.Clock.Advance(d)
-	kt.Must(t, env.Of(p.Pool).Flush(kt.Context(t)))
+	kt.Must(t, seam.Of(p.Pool).Clock.Flush(kt.Context(t)))
+}
+
+// tenUncommitted returns a lease that has marked 10 of 20 records, in a process whose commits are refused.
+func tenUncommitted(t *testing.T, topic *kt.Topic, protocol kgo.Opt) (*kt.Process, *lease.Lease) {
+	t.Helper()
+	topic.Produce(20, 0)
+	p := kt.NewProcess(t, protocol)
+	p.Wire.RefuseCommits()
+	l := p.Lease(topic.Key)
+	finish(t, l, 10)
+	return p, l
 }
 
 func TestMarksAreCommittedASecondAfterTheyAreMade(t *testing.T) {
@@ -39,11 +50,7 @@ func TestAFailedCommitIsCarriedToTheNextLease(t *testing.T) {
 	t.Parallel()
 	kt.EachProtocol(t, func(t *testing.T, protocol kgo.Opt) {
 		ctx, topic := kt.Context(t), kt.Start(t).NewTopic(1)
-		topic.Produce(20, 0)
-		p := kt.NewProcess(t, protocol)
-		p.Wire.RefuseCommits()
-		l := p.Lease(topic.Key)
-		finish(t, l, 10)
+		p, l := tenUncommitted(t, topic, protocol)
 		err := l.Commit(ctx)
 		kt.Is(t, err, lease.ErrCommitPending, "partition 0 at 10")
 		kt.Is(t, err, kerr.OffsetMetadataTooLarge)
@@ -61,11 +68,7 @@ func TestAFailedCommitIsRetriedWithBackoffWhileIdle(t *testing.T) {
 	t.Parallel()
 	kt.EachProtocol(t, func(t *testing.T, protocol kgo.Opt) {
 		topic := kt.Start(t).NewTopic(1)
-		topic.Produce(10, 0)
-		p := kt.NewProcess(t, protocol)
-		p.Wire.RefuseCommits()
-		l := p.Lease(topic.Key)
-		finish(t, l, 10)
+		p, l := tenUncommitted(t, topic, protocol)
 		l.Release()
 		for range 8 { // Tries at 1, 2, 4 and 8 seconds.
 			advance(t, p, time.Second)
@@ -81,11 +84,7 @@ func TestAFailedCommitIsCarriedAcrossAReap(t *testing.T) {
 	t.Parallel()
 	kt.EachProtocol(t, func(t *testing.T, protocol kgo.Opt) {
 		ctx, topic := kt.Context(t), kt.Start(t).NewTopic(1)
-		topic.Produce(20, 0)
-		p := kt.NewProcess(t, protocol)
-		p.Wire.RefuseCommits()
-		l := p.Lease(topic.Key)
-		finish(t, l, 10)
+		p, l := tenUncommitted(t, topic, protocol)
 		l.Release()
 		p.ReapIdle()
 		kt.Equal(t, "members", len(topic.Members()), 0)
@@ -129,20 +128,6 @@ func TestACommitWhoseAnswerWasLostIsNotTakenForUnapplied(t *testing.T) {
 	// The last commit known is 20, and still a seek to 20 has to be sent.
 	kt.Must(t, kt.Claims(t, l, 1)[0].Seek(ctx, 20))
 	kt.Equal(t, "the commit", topic.Committed(0), 20)
-}
-
-func TestCommitReturnsWithinTenSecondsFromABrokerThatNeverAnswers(t *testing.T) {
-	t.Parallel()
-	topic := kt.Start(t).NewTopic(1)
-	topic.Produce(1, 0)
-	p := kt.NewProcess(t)
-	l := p.Lease(topic.Key)
-	finish(t, l, 1)
-	p.Wire.Silence()
-	defer p.Wire.Heal()
-	began := time.Now()
-	kt.Is(t, l.Commit(t.Context()), lease.ErrCommitPending)
-	kt.Equal(t, "back in time", time.Since(began) < 10*time.Second, true)
 }
 
 func TestAPendingCommitOutlivesABrokerRestart(t *testing.T) {

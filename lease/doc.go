@@ -1,4 +1,4 @@
-// Package lease is what a task holds while it reads: a [Lease] on a long-lived group consumer,
+// Package lease is what a task holds while it reads: a [Lease] on a long-lived consumer,
 // and a [Claim] on each of its partitions. Leases come from package pool.
 //
 // A task polls, does its work, marks what is done, commits and releases. Delivery is at least once.
@@ -11,7 +11,8 @@
 //     consumer closes; after that the pool's journal carries it to the next consumer.
 //   - A stale commit is never begun. Marks belong to one period of owning a partition.
 //   - A stale handle is harmless. On an ended lease, Release does nothing and all else gives [ErrEnded].
-//   - The holder learns of a rebalance, through its claims, and delays it by one short commit at most.
+//   - The holder learns of a rebalance, through its claims, and delays it by one short commit at most,
+//     unless it has asked for a grace in which to save its work.
 //   - Loss is never silent. Deleted records, a truncated log and a recreated topic are errors from Poll.
 //   - Poll wakes when a record arrives, and the position reaches the end of the log even
 //     when transaction markers, aborted records or compaction leave nothing to deliver.

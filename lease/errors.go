@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/consumer/partition"
 )
 
 // These come wrapped with details; test for them with [errors.Is].
@@ -12,7 +13,16 @@ var (
 	ErrEnded = consumer.ErrEnded
 
 	// ErrClaimEnded means that a claim is over, and what it had not committed may be read again.
-	ErrClaimEnded = consumer.ErrClaimEnded
+	ErrClaimEnded = partition.ErrClaimEnded
+
+	// ErrRevoked, ErrLost and ErrMoved say why, as the cause of the claim's context. Each matches ErrClaimEnded too.
+	ErrRevoked = partition.ErrRevoked // a rebalance took the partition, after a last commit; an eager one may give it back
+	ErrLost    = partition.ErrLost    // the session ended, so another member may have had it for a while
+	ErrMoved   = partition.ErrMoved   // by Seek or Rewind
+
+	// ErrDone is from Poll: every partition has been delivered up to its pool.Until. Mark and Commit
+	// still work, and after a higher StopAt or a Rewind so does Poll.
+	ErrDone = consumer.ErrDone
 
 	// ErrCommitPending means that a commit failed, and its marks are kept to be tried again.
 	ErrCommitPending = consumer.ErrCommitPending
@@ -27,6 +37,9 @@ var errNoBatch = errors.New("lease: the batch did not come from a successful Pol
 // An OutOfRangeError says that a partition's position is outside its log, most often because
 // retention has overtaken the reader. Poll gives it once for a claim. That partition waits for
 // a Seek on Claim, and the others go on.
+//
+// An offset from Seek, Resume or From that the log does not have is never committed. Seek and Commit
+// give this error for it too, and when the claim ends the mark is what it was before.
 type OutOfRangeError struct {
 	Claim     *Claim
 	Partition int32
@@ -36,7 +49,7 @@ type OutOfRangeError struct {
 }
 
 func (e *OutOfRangeError) Error() string {
-	return (&consumer.OutOfRangeError{Partition: e.Partition, Offset: e.Offset, LogStart: e.LogStart, LogEnd: e.LogEnd}).Error()
+	return (&partition.OutOfRangeError{Partition: e.Partition, Offset: e.Offset, LogStart: e.LogStart, LogEnd: e.LogEnd}).Error()
 }
 
 // public turns the consumer's out-of-range error into this package's.

@@ -158,3 +158,14 @@ func TestAPendingCommitSurvivesKill9(t *testing.T) {
 	kt.Must(t, l.Commit(kt.Context(t)))
 	kt.Equal(t, "the commit", topic.Committed(0), 30)
 }
+
+func TestASeekWhoseContextHasEndedIsStillMade(t *testing.T) {
+	t.Parallel()
+	topic, dir := kt.Start(t).NewTopic(1), t.TempDir()
+	leavePending(t, topic, dir)
+	l := journaled(t, dir).Lease(topic.Key)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	kt.Is(t, kt.Claims(t, l, 1)[0].Seek(ended, 8), lease.ErrCommitPending)
+	kt.Equal(t, "the next offset", kt.NextOffset(t, l), 8)
+}

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/seam"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
@@ -159,7 +159,7 @@ func slowPasses(t *testing.T, limits lease.LagLimits, log *slog.Logger, duration
 		topic.Produce(1, 0)
 		p.Clock.Advance(durations[min(passes, len(durations)-1)])
 		passes++
-		return env.Of(p.Pool).Flush(t.Context())
+		return seam.Of(p.Pool).Clock.Flush(t.Context())
 	})
 	kt.Must(t, err)
 	kt.Equal(t, "what CatchUp marked itself", lagOf(t, l)[0].Marked, 0)

@@ -11,7 +11,7 @@ import (
 // A Key names a consumer.
 type Key struct {
 	Topic string
-	Group string
+	Group string // may be empty with pool.Partitions; then nothing is committed
 
 	// Cluster is a bootstrap list, such as "a:9092,b:9092". Order, spaces, the case of hosts,
 	// a scheme and the default port make no difference.
@@ -27,8 +27,9 @@ func (l *Lease) inner() *consumer.Lease { return (*consumer.Lease)(l) }
 type Batch struct {
 	Claim *Claim
 
-	// Records is empty when only transaction markers, aborted records or a gap were passed. The
-	// records are the holder's to keep or change, but each pins the whole fetch that it came in.
+	// Records is empty when only transaction markers, aborted records or a gap were passed, in a Last
+	// batch, and in the first after a Resumption's Read. The records are the holder's to keep or change,
+	// but each pins the whole fetch that it came in.
 	Records []*kgo.Record
 
 	// Start and Next are the offsets covered, Next excluded. Start is the last batch's Next,
@@ -38,12 +39,22 @@ type Batch struct {
 	// Skipped is how many offsets, from Start on, were deleted before they could be read. It is zero
 	// except under SkipGaps, and where a partition with no commit begins above 0.
 	Skipped int64
+
+	// LeaderEpoch is the epoch in which offset Next-1 was written, or -1 if that is not known. Stored
+	// with Next and given back through pool.ResumeAll, it shows whether the log was truncated meanwhile.
+	LeaderEpoch int32
+
+	// Last is set on the one empty batch that announces a revoke, under pool.Grace.
+	Last bool
 }
 
 // Mark records that the whole batch is done.
 func (b Batch) Mark() error {
 	if b.Claim == nil {
 		return errNoBatch
+	}
+	if b.Last {
+		return nil // It covers nothing, and marking the rest may just have let the revoke go ahead.
 	}
 	return b.Claim.Mark(b.Start, b.Next)
 }
@@ -53,6 +64,7 @@ func (b Batch) Mark() error {
 //
 // It waits out a broker that is away, and a lost session. An error concerns one partition or one
 // moment, and Poll may be called again, except after [ErrEnded] and [ErrTopicRecreated].
+// With every partition delivered up to its pool.Until it gives [ErrDone].
 // An offset outside the log gives an [*OutOfRangeError]. A log that was truncated under the reader
 // ends the claim and gives a [*kgo.ErrDataLoss]; reading goes on from where the log still agrees.
 func (l *Lease) Poll(ctx context.Context, maxRecords int) (Batch, error) {
@@ -60,7 +72,7 @@ func (l *Lease) Poll(ctx context.Context, maxRecords int) (Batch, error) {
 	if err != nil {
 		return Batch{}, public(err)
 	}
-	return Batch{Claim: (*Claim)(b.Claim), Records: b.Records, Start: b.Start, Next: b.Next.Offset, Skipped: b.Skipped}, nil
+	return Batch{Claim: (*Claim)(b.Claim), Records: b.Records, Start: b.Start, Next: b.Next.Offset, Skipped: b.Skipped, LeaderEpoch: b.Next.Epoch, Last: b.Last}, nil
 }
 
 // MarkAll records that all that Poll has returned is done. It suits a single polling loop; work
@@ -75,13 +87,18 @@ func (l *Lease) MarkAll() error { return l.inner().MarkAll() }
 // [ErrCommitPending] means that the marks are kept and will be tried again, so the task may release
 // and go on. [ErrClaimEnded] means that a partition went before this lease's marks were committed;
 // it is given once.
-func (l *Lease) Commit(ctx context.Context) error { return l.inner().Commit(ctx) }
+func (l *Lease) Commit(ctx context.Context) error { return public(l.inner().Commit(ctx)) }
 
 // Rewind ends every claim and goes back to the marks, with no rebalance.
 func (l *Lease) Rewind() error { return l.inner().Rewind() }
 
+// StopAt sets or changes pool.Until for the partitions that it names, which must be chosen ones.
+// An offset below a partition's position is an error that gives the position, and then nothing changes.
+func (l *Lease) StopAt(end map[int32]int64) error { return l.inner().StopAt(end) }
+
 // Claims waits until the group has settled: it is stable, and every partition has an owner.
 // It returns a claim for each of this member's partitions, in order. There may be none.
+// With chosen partitions it waits for no group, and is about those alone; so are Lag and CatchUp.
 func (l *Lease) Claims(ctx context.Context) ([]*Claim, error) {
 	inner, err := l.inner().Claims(ctx)
 	claims := make([]*Claim, len(inner))
@@ -90,6 +107,24 @@ func (l *Lease) Claims(ctx context.Context) ([]*Claim, error) {
 	}
 	return claims, err
 }
+
+// Bounds are the offsets that a partition's log holds. End is excluded, and is the last stable
+// offset under read_committed, or else the high watermark.
+type Bounds struct{ Start, End int64 }
+
+// Bounds asks the brokers for the bounds of the chosen partitions, or else of all the topic's, whoever owns
+// them. A failed request is tried again until ctx is done, and the bounds that were learnt come with that error.
+func (l *Lease) Bounds(ctx context.Context) (map[int32]Bounds, error) {
+	inner, err := l.inner().Bounds(ctx)
+	bounds := make(map[int32]Bounds, len(inner))
+	for partition, b := range inner {
+		bounds[partition] = Bounds{b.Start, b.End}
+	}
+	return bounds, err
+}
+
+// Context is cancelled when the lease ends. Its cause matches [ErrEnded], and says why.
+func (l *Lease) Context() context.Context { return l.inner().Context() }
 
 // Reused reports whether the consumer has had a lease before this one.
 func (l *Lease) Reused() bool { return l.inner().Reused() }

@@ -18,7 +18,10 @@ import (
 	"github.com/klease-io/klease/lease"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	kt.WaitTogether()
+	goleak.VerifyTestMain(m)
+}
 
 // finish reads n records and marks them.
 func finish(t *testing.T, l *lease.Lease, n int) {
@@ -255,7 +258,7 @@ func TestARewindDoesNotWaitForABacklogThatNeverComes(t *testing.T) {
 	_, err := l.Lag(kt.Context(t)) // Now it knows that partition 1 is behind.
 	kt.Must(t, err)
 
-	// Twice, since partition 1 is owed one nudge, which moves every cursor.
+	// Twice, since partition 1 is owed one interruption, which brings on every seek.
 	for range 2 {
 		kt.Must(t, l.Rewind())
 		b := kt.Read(t, l, 1)[0]

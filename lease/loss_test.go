@@ -153,7 +153,12 @@ func TestAFailedOffsetFetchIsNotTakenForNoCommitAndCostsNoOtherPartition(t *test
 		records += len(b.Records)
 	}
 	fault.Remove()
-	kt.Equal(t, "the next offset", kt.NextOffset(t, l), 7)
+	b, err := l.Poll(ctx, 1)
+	for errors.Is(err, kerr.UnknownServerError) { // from a request that the broker had already answered
+		b, err = l.Poll(ctx, 1)
+	}
+	kt.Must(t, err)
+	kt.Equal(t, "the next offset", b.Records[0].Offset, 7)
 }
 
 func TestALogTruncatedUnderTheReaderEndsTheClaimAndIsAnError(t *testing.T) {

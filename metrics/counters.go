@@ -3,7 +3,8 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/pool"
 )
 
@@ -14,38 +15,39 @@ type counter struct {
 }
 
 // byLabel gives the event for each value of a counter's label. With no label the only value is "".
-type byLabel map[string]env.Event
+type byLabel map[string]events.Event
 
 type counters []counter
 
 func newCounters() counters {
-	plain := func(name, help string, event env.Event) counter {
+	plain := func(name, help string, event events.Event) counter {
 		return counter{newDesc(name, help), byLabel{"": event}}
 	}
 	return counters{
 		{newDesc("acquires_total", "Calls of Acquire and TryAcquire, by how they ended.", "result"), byLabel{
-			"new": env.AcquiredNew, "reused": env.AcquiredAgain,
-			"busy": env.AcquireBusy, "cancelled": env.AcquireCancelled, "failed": env.AcquireFailed,
+			"new": events.AcquiredNew, "reused": events.AcquiredAgain,
+			"busy": events.AcquireBusy, "cancelled": events.AcquireCancelled, "failed": events.AcquireFailed,
 		}},
 		{newDesc("consumers_closed_total", "Consumers closed, by the reason.", "reason"), byLabel{
-			"reaped": env.ClosedReaped, "evicted": env.ClosedEvicted, "displaced": env.ClosedDisplaced,
-			"broken": env.ClosedBroken, "shutdown": env.ClosedShutdown,
+			"reaped": events.ClosedReaped, "evicted": events.ClosedEvicted, "displaced": events.ClosedDisplaced,
+			"broken": events.ClosedBroken, "shutdown": events.ClosedShutdown,
 		}},
 		{newDesc("commits_total", "Attempts to commit offsets, by how they ended.", "result"), byLabel{
-			"ok": env.CommitDone, "failed": env.CommitFailed,
+			"ok": events.CommitDone, "failed": events.CommitFailed,
 		}},
-		plain("lease_timeouts_total", "Leases ended because they went unused.", env.LeaseTimedOut),
-		plain("rebalances_total", "Assignments that consumers were given, each one's first included.", env.Rebalanced),
-		plain("fetches_total", "Fetch requests that a broker answered.", env.Fetched),
-		plain("fetch_errors_total", "Fetch requests that got no answer, and errors in the answers.", env.FetchFailed),
-		plain("skipped_offsets_total", "Offsets passed over because they were deleted before they were read.", env.OffsetSkipped),
-		plain("rows_read_total", "Records added to open segments. One that is read again counts again.", env.RowRead),
-		plain("rows_published_total", "Records in published segments.", env.RowPublished),
-		plain("segments_published_total", "Segments published.", env.SegmentPublished),
-		plain("publish_conflicts_total", "Segments dropped because another writer published first.", env.PublishConflict),
-		plain("store_errors_total", "Calls to the segment store that failed.", env.StoreFailed),
-		plain("retries_total", "Retries of records whose handler failed.", env.Retried),
-		plain("dead_letters_total", "Records written to a dead-letter topic.", env.DeadLettered),
+		plain("lease_timeouts_total", "Leases ended because they went unused.", events.LeaseTimedOut),
+		plain("rebalances_total", "Assignments that consumers were given, each one's first included.", events.Rebalanced),
+		plain("fetches_total", "Fetch requests that a broker answered.", events.Fetched),
+		plain("fetch_errors_total", "Fetch requests that got no answer, and errors in the answers.", events.FetchFailed),
+		plain("skipped_offsets_total", "Offsets passed over because they were deleted before they were read.", events.OffsetSkipped),
+		plain("rows_read_total", "Records added to open segments. One that is read again counts again.", events.RowRead),
+		plain("rows_published_total", "Records in published segments.", events.RowPublished),
+		plain("segments_published_total", "Segments published.", events.SegmentPublished),
+		plain("publish_conflicts_total", "Segments dropped because another writer published first.", events.PublishConflict),
+		plain("store_errors_total", "Calls to the segment store that failed.", events.StoreFailed),
+		plain("undecodable_records_total", "Records in published typed segments whose values could not be decoded.", events.Undecodable),
+		plain("retries_total", "Retries of records whose handler failed.", events.Retried),
+		plain("dead_letters_total", "Records written to a dead-letter topic.", events.DeadLettered),
 	}
 }
 
@@ -60,7 +62,7 @@ func (cs counters) collect(out chan<- prometheus.Metric, pools []*pool.Pool) {
 		for value, event := range c.events {
 			var sum int64
 			for _, p := range pools {
-				sum += env.Of(p).Count(event)
+				sum += seam.Of(p).Events.Count(event)
 			}
 			var labels []string
 			if value != "" {

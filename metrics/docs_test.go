@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/klease-io/klease/internal/testing/kafkatest"
+	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/pool/pooltest"
 )
 
@@ -25,13 +26,16 @@ func readDoc(t *testing.T, name string) string {
 type family struct {
 	name, kind string
 	labels     []string
-	values     []string // of labels other than the topic and the group
+	values     []string // of labels other than the topic, the group and the partitions
 }
 
 func families(t *testing.T) (all []family) {
 	t.Helper()
 	rig := pooltest.New(t, pooltest.Config{})
 	rig.Acquire().Release()
+	chosen, err := rig.Pool.Acquire(t.Context(), pool.Key{Topic: rig.Key.Topic, Cluster: rig.Key.Cluster}, pool.Partitions(0))
+	kafkatest.Must(t, err)
+	chosen.Release()
 	gathered, err := register(t, rig.Pool).Gather()
 	kafkatest.Must(t, err)
 	for _, g := range gathered {
@@ -41,7 +45,7 @@ func families(t *testing.T) (all []family) {
 				if i == 0 {
 					f.labels = append(f.labels, l.GetName())
 				}
-				if l.GetName() != "topic" && l.GetName() != "group" {
+				if l.GetName() != "topic" && l.GetName() != "group" && l.GetName() != "partitions" {
 					f.values = append(f.values, l.GetValue())
 				}
 			}

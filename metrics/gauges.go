@@ -1,11 +1,14 @@
 package metrics
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/seam"
+	"github.com/klease-io/klease/internal/timers"
 	"github.com/klease-io/klease/pool"
 )
 
@@ -15,6 +18,7 @@ type snapshot struct {
 	waiting   int64
 	damage    map[string]int64 // journal files, by what is wrong with them
 	readers   map[reader]backlog
+	chosen    map[chooser]backlog // the part of readers that is each consumer's with chosen partitions
 
 	oldestLease, oldestPending, oldestUnpublished time.Time // zero for none
 }
@@ -22,13 +26,39 @@ type snapshot struct {
 // A reader leaves out the cluster, whose spelling would make a poor label.
 type reader struct{ topic, group string }
 
+type chooser struct {
+	reader
+	partitions string
+}
+
 type backlog struct{ lag, stalled int64 }
+
+func (b backlog) plus(other backlog) backlog {
+	return backlog{b.lag + other.lag, b.stalled + other.stalled}
+}
+
+// spell writes partitions that are in order as the command takes them: 0-3,7.
+func spell(partitions []int32) string {
+	var runs []string
+	for first, i := 0, 0; i < len(partitions); i++ {
+		if i+1 < len(partitions) && partitions[i+1] == partitions[i]+1 {
+			continue
+		}
+		run := fmt.Sprint(partitions[first])
+		if i > first {
+			run += fmt.Sprint("-", partitions[i])
+		}
+		runs, first = append(runs, run), i+1
+	}
+	return strings.Join(runs, ",")
+}
 
 func takeSnapshot(pools []*pool.Pool) snapshot {
 	s := snapshot{
 		consumers: map[pool.State]int64{pool.Opening: 0, pool.Held: 0, pool.Idle: 0, pool.Closing: 0},
 		damage:    map[string]int64{},
 		readers:   map[reader]backlog{},
+		chosen:    map[chooser]backlog{},
 	}
 	for _, p := range pools {
 		stats := p.Stats()
@@ -36,7 +66,7 @@ func takeSnapshot(pools []*pool.Pool) snapshot {
 		s.damage["truncated"] += int64(stats.JournalTruncated)
 		s.damage["corrupt"] += int64(stats.JournalCorrupt)
 		s.damage["newer"] += int64(stats.JournalNewer)
-		s.oldestUnpublished = env.Earlier(s.oldestUnpublished, env.Of(p).OldestUnpublished())
+		s.oldestUnpublished = timers.Earlier(s.oldestUnpublished, seam.Of(p).Events.OldestUnpublished())
 		for _, c := range stats.Consumers {
 			s.add(c)
 		}
@@ -49,21 +79,26 @@ func (s *snapshot) add(c pool.ConsumerStats) {
 	if c.State != pool.Held && c.State != pool.Idle {
 		return
 	}
-	s.oldestLease = env.Earlier(s.oldestLease, c.HeldSince)
+	s.oldestLease = timers.Earlier(s.oldestLease, c.HeldSince)
 	r := reader{c.Key.Topic, c.Key.Group}
-	b := s.readers[r]
+	var b backlog
 	for _, p := range c.Partitions {
-		s.oldestPending = env.Earlier(s.oldestPending, p.PendingSince)
+		s.oldestPending = timers.Earlier(s.oldestPending, p.PendingSince)
 		b.lag += p.Lag
 		if p.Stalled {
 			b.stalled++
 		}
 	}
-	s.readers[r] = b
+	s.readers[r] = s.readers[r].plus(b)
+	if c.Chosen != nil {
+		ch := chooser{r, spell(c.Chosen)}
+		s.chosen[ch] = s.chosen[ch].plus(b)
+	}
 }
 
 type gauges struct {
 	consumers, waiting, damage, lag, stalled      *prometheus.Desc
+	chosenLag, chosenStalled                      *prometheus.Desc
 	oldestLease, oldestPending, oldestUnpublished *prometheus.Desc
 }
 
@@ -75,6 +110,9 @@ func newGauges() gauges {
 		lag:       newDesc("lag_records", "Offsets from the marks to the ends of the partitions that an open consumer owns.", "topic", "group"),
 		stalled:   newDesc("stalled_partitions", "Partitions of an open consumer that cannot go on without help.", "topic", "group"),
 
+		chosenLag:     newDesc("chosen_lag_records", "The lag of one consumer with chosen partitions.", "topic", "group", "partitions"),
+		chosenStalled: newDesc("chosen_stalled_partitions", "The stalled partitions of one consumer with chosen partitions.", "topic", "group", "partitions"),
+
 		oldestLease:       newDesc("oldest_lease_timestamp_seconds", "When the oldest lease that is held began, or 0."),
 		oldestPending:     newDesc("oldest_pending_commit_timestamp_seconds", "When the oldest uncommitted mark of an open consumer was made, or 0."),
 		oldestUnpublished: newDesc("oldest_unpublished_record_timestamp_seconds", "When the oldest record that is not yet published was read, or 0."),
@@ -83,7 +121,7 @@ func newGauges() gauges {
 
 func (g gauges) describe(out chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{
-		g.consumers, g.waiting, g.damage, g.lag, g.stalled, g.oldestLease, g.oldestPending, g.oldestUnpublished,
+		g.consumers, g.waiting, g.damage, g.lag, g.stalled, g.chosenLag, g.chosenStalled, g.oldestLease, g.oldestPending, g.oldestUnpublished,
 	} {
 		out <- d
 	}
@@ -102,6 +140,10 @@ func (g gauges) collect(out chan<- prometheus.Metric, s snapshot) {
 	for r, b := range s.readers {
 		send(g.lag, float64(b.lag), r.topic, r.group)
 		send(g.stalled, float64(b.stalled), r.topic, r.group)
+	}
+	for c, b := range s.chosen {
+		send(g.chosenLag, float64(b.lag), c.topic, c.group, c.partitions)
+		send(g.chosenStalled, float64(b.stalled), c.topic, c.group, c.partitions)
 	}
 	send(g.waiting, float64(s.waiting))
 	send(g.oldestLease, unixSeconds(s.oldestLease))

@@ -3,12 +3,12 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
 )
 
 type histograms struct {
 	families  []prometheus.Collector
-	observers map[env.Measure]prometheus.Observer
+	observers map[events.Measure]prometheus.Observer
 }
 
 func newHistograms() histograms {
@@ -28,18 +28,18 @@ func newHistograms() histograms {
 		[]float64{.001, .005, .025, .1, .25, .5, 1, 2.5, 6, 15})
 	publish := family("publish_duration_seconds", "Time to encode and store a segment, retries included.",
 		[]float64{.01, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120})
-	h.observers = map[env.Measure]prometheus.Observer{
-		env.AcquireWait:     wait.WithLabelValues(),
-		env.DelayCatchingUp: delay.WithLabelValues("catching_up"),
-		env.DelayRunning:    delay.WithLabelValues("running"),
-		env.FetchSize:       size.WithLabelValues(),
-		env.FetchWait:       fetch.WithLabelValues(),
-		env.PublishTime:     publish.WithLabelValues(),
+	h.observers = map[events.Measure]prometheus.Observer{
+		events.AcquireWait:     wait.WithLabelValues(),
+		events.DelayCatchingUp: delay.WithLabelValues("catching_up"),
+		events.DelayRunning:    delay.WithLabelValues("running"),
+		events.FetchSize:       size.WithLabelValues(),
+		events.FetchWait:       fetch.WithLabelValues(),
+		events.PublishTime:     publish.WithLabelValues(),
 	}
 	return h
 }
 
-func (h histograms) observe(m env.Measure, value float64) {
+func (h histograms) observe(m events.Measure, value float64) {
 	if o := h.observers[m]; o != nil {
 		o.Observe(value)
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/pool"
 )
 
@@ -64,7 +64,7 @@ func (c *collector) add(p *pool.Pool) {
 	defer c.mu.Unlock()
 	if !slices.Contains(c.pools, p) {
 		c.pools = append(c.pools, p)
-		env.Of(p).AddObserver(c.histograms.observe)
+		seam.Of(p).Events.AddObserver(c.histograms.observe)
 	}
 }
 

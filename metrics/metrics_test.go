@@ -18,7 +18,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/metrics"
@@ -143,7 +144,7 @@ func TestAFailedRegistrationLeavesThePoolUnmeasured(t *testing.T) {
 	kafkatest.Says(t, metrics.Register(reg, rig.Pool), "klease_consumers")
 	kafkatest.Says(t, metrics.Register(nil, rig.Pool), "needs a registry")
 	kafkatest.Says(t, metrics.Register(reg, nil), "a pool")
-	kafkatest.Equal(t, "measures are taken", env.Of(rig.Pool).Observed(), false)
+	kafkatest.Equal(t, "measures are taken", seam.Of(rig.Pool).Events.Observed(), false)
 }
 
 func TestAcquiresAndClosesAreCountedByCause(t *testing.T) {
@@ -331,8 +332,8 @@ func TestRecordsShowAsUnpublishedUntilTheirSegmentIsStored(t *testing.T) {
 
 func TestEventsThatOtherPackagesCountKeepTheirNames(t *testing.T) {
 	rig := pooltest.New(t, pooltest.Config{})
-	for i, event := range []env.Event{env.PublishConflict, env.StoreFailed, env.Retried, env.DeadLettered, env.ClosedBroken} {
-		env.Of(rig.Pool).Add(event, int64(i+1))
+	for i, event := range []events.Event{events.PublishConflict, events.StoreFailed, events.Retried, events.DeadLettered, events.ClosedBroken} {
+		seam.Of(rig.Pool).Events.Add(event, int64(i+1))
 	}
 	expect(t, register(t, rig.Pool), series{
 		"publish_conflicts_total": 1, "store_errors_total": 2, "retries_total": 3, "dead_letters_total": 4, "consumers_closed_total{broken}": 5,
@@ -350,4 +351,20 @@ func TestPoolAndLeaseLinkNoPrometheusParquetAWSOrKfake(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestOneKeysConsumersAreToldApartAndStillAddUp(t *testing.T) {
+	rig := pooltest.New(t, pooltest.Config{Partitions: 5})
+	rig.Produce(0, "a", "b")
+	rig.Produce(3, "a", "b", "c")
+	for _, ids := range [][]int32{{4, 0, 1, 2}, {3}} {
+		l, err := rig.Pool.Acquire(t.Context(), rig.Key, pool.Partitions(ids...))
+		kafkatest.Must(t, err)
+		kafkatest.Claims(t, l, len(ids))
+		l.Release()
+	}
+	expect(t, register(t, rig.Pool), series{
+		"lag_records{tasks,events}": 5, "chosen_lag_records{tasks,0-2,4,events}": 2, "chosen_lag_records{tasks,3,events}": 3,
+		"chosen_stalled_partitions{tasks,3,events}": 0,
+	})
 }

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/pool"
 )
 
@@ -26,7 +26,7 @@ func (c *collector) refreshEnds(pools []*pool.Pool) {
 		defer cancel()
 		var wg sync.WaitGroup
 		for _, p := range pools {
-			wg.Go(func() { env.Of(p).RefreshEnds(ctx) })
+			wg.Go(func() { seam.Of(p).RefreshEnds(ctx) })
 		}
 		wg.Wait()
 		return struct{}{}, nil

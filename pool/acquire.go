@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/klease-io/klease/internal/consumer"
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/consumer/member"
+	"github.com/klease-io/klease/internal/events"
 	"github.com/klease-io/klease/lease"
 )
 
@@ -21,7 +22,7 @@ type waiter struct {
 	ctx      context.Context
 	key      consumer.Key
 	spelling Key
-	option   consumer.Option
+	terms    *consumer.Terms
 	try      bool
 	since    time.Time // real time
 	opened   *entry    // the opening that it started
@@ -31,8 +32,8 @@ type waiter struct {
 	err    error
 }
 
-// Acquire leases the key's consumer, and opens one if there is none. Callers take turns,
-// first come first served. The caller must Release the lease; ctx bounds only the wait.
+// Acquire leases the key's consumer, or with [Partitions] that of the key and the set, and opens one
+// if there is none. Callers take turns, first come first served. The caller must Release the lease; ctx bounds only the wait.
 //
 // A new consumer may not have its partitions yet: Poll and Claims wait for them.
 func (p *Pool) Acquire(ctx context.Context, key Key, opts ...Option) (*lease.Lease, error) {
@@ -46,53 +47,65 @@ func (p *Pool) TryAcquire(ctx context.Context, key Key, opts ...Option) (*lease.
 }
 
 func (p *Pool) acquire(ctx context.Context, key Key, try bool, opts []Option) (*lease.Lease, error) {
-	var option consumer.Option
-	for _, o := range opts {
-		option = option.Merge(consumer.Option(o))
-	}
+	terms := consumer.Merge(opts)
 	var l *consumer.Lease
 	var waited time.Duration
 	err := ctx.Err()
+	if err == nil && len(opts) > 0 {
+		if err = terms.Check(); err != nil {
+			err = fmt.Errorf("pool: %w", err)
+		}
+	}
 	if err == nil {
-		l = p.takeIdle(key, option)
+		l = p.takeIdle(key, terms)
 	}
 	if err == nil && l == nil {
-		w := &waiter{ctx: ctx, spelling: key, option: option, try: try, since: time.Now(), served: make(chan struct{})}
+		w := &waiter{ctx: ctx, spelling: key, terms: terms, try: try, since: time.Now(), served: make(chan struct{})}
 		l, err = p.wait(w)
 		waited = time.Since(w.since)
+	}
+	if err == nil && terms.Choice != nil && terms.Choice.IDs == nil {
+		if err = l.CheckTopic(ctx); err != nil {
+			l.Release()
+			l, err = nil, fmt.Errorf("pool: %w", err)
+		}
 	}
 
 	switch {
 	case err == nil && l.Reused():
-		p.env.Add(env.AcquiredAgain, 1)
+		p.events.Add(events.AcquiredAgain, 1)
 	case err == nil:
-		p.env.Add(env.AcquiredNew, 1)
+		p.events.Add(events.AcquiredNew, 1)
 	case errors.Is(err, ErrInUse) || errors.Is(err, ErrFull):
-		p.env.Add(env.AcquireBusy, 1)
+		p.events.Add(events.AcquireBusy, 1)
 	case ctx.Err() != nil:
-		p.env.Add(env.AcquireCancelled, 1)
+		p.events.Add(events.AcquireCancelled, 1)
 	default:
-		p.env.Add(env.AcquireFailed, 1)
+		p.events.Add(events.AcquireFailed, 1)
 	}
-	if p.env.Observed() {
-		p.env.Observe(env.AcquireWait, waited.Seconds())
+	if p.events.Observed() {
+		p.events.Observe(events.AcquireWait, waited.Seconds())
 	}
 	return (*lease.Lease)(l), err
 }
 
-// takeIdle is the warm path. It passes no waiter: dispatch leaves no consumer idle that one could use.
-func (p *Pool) takeIdle(key Key, option consumer.Option) *consumer.Lease {
+// takeIdle is the warm path. It passes no waiter: dispatch leaves a consumer idle that one has a use
+// for only while that waiter wants other partitions too.
+func (p *Pool) takeIdle(key Key, terms *consumer.Terms) *consumer.Lease {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	e, now := p.spelled[key], p.env.Uptime()
+	e, now := p.entries.find(key, terms.Choice), p.clock.Uptime()
 	if e == nil || e.state != Idle || p.due(e, now) {
 		return nil
 	}
-	return p.holdLocked(e, key, option, now)
+	if e.choice != nil && slices.ContainsFunc(p.waiters, func(w *waiter) bool { return w.key == e.key && w.terms.Choice.Overlaps(e.choice) }) {
+		return nil
+	}
+	return p.holdLocked(e, terms, now)
 }
 
 func (p *Pool) wait(w *waiter) (_ *consumer.Lease, err error) {
-	if w.key, err = canonical(w.spelling); err != nil {
+	if w.key, err = canonical(w.spelling, w.terms.Choice != nil); err != nil {
 		return nil, err
 	}
 	p.mu.Lock()
@@ -119,7 +132,7 @@ func (p *Pool) wait(w *waiter) (_ *consumer.Lease, err error) {
 	p.waiters = slices.Delete(p.waiters, i, i+1)
 	p.dispatchLocked()
 	doing := "waiting for"
-	if e := p.entries[w.key]; e != nil && e.state == Opening {
+	if slices.ContainsFunc(p.entries.overlapping(w.key, w.terms.Choice), func(e *entry) bool { return e.state == Opening }) {
 		doing = "opening"
 	}
 	return nil, fmt.Errorf("pool: %s the consumer of %s: %w", doing, describe(w.key), w.ctx.Err())
@@ -130,18 +143,18 @@ func (p *Pool) dispatchLocked() {
 	if len(p.waiters) == 0 {
 		return
 	}
-	ahead := map[consumer.Key]bool{} // keys with an earlier waiter
-	promised := 0                    // closing consumers whose room an earlier waiter will take
+	ahead := map[consumer.Key][]*consumer.Choice{} // what earlier waiters want
+	promised := 0                                  // closing consumers whose room an earlier waiter will take
 	p.waiters = slices.DeleteFunc(p.waiters, func(w *waiter) bool {
 		blocker := ErrInUse
-		if !ahead[w.key] {
+		if !slices.ContainsFunc(ahead[w.key], w.terms.Choice.Overlaps) {
 			blocker = p.advanceLocked(w, &promised)
 		}
 		if w.try && blocker != nil {
 			w.err = fmt.Errorf("%w: %s", blocker, describe(w.key))
 		}
 		if w.lease == nil && w.err == nil {
-			ahead[w.key] = true
+			ahead[w.key] = append(ahead[w.key], w.terms.Choice)
 			return false
 		}
 		close(w.served)
@@ -149,32 +162,52 @@ func (p *Pool) dispatchLocked() {
 	})
 }
 
-// advanceLocked takes the next step for a key's first waiter. It returns ErrInUse or ErrFull if
-// that is to wait for a holder.
+// advanceLocked takes the next step for a waiter that is the first for its partitions. It returns
+// ErrInUse or ErrFull if that is to wait for a holder.
 func (p *Pool) advanceLocked(w *waiter, promised *int) error {
-	e := p.entries[w.key]
+	others := p.entries.overlapping(w.key, w.terms.Choice)
 	switch {
-	case e == nil && (p.cfg.MaxConsumers == 0 || len(p.entries) < p.cfg.MaxConsumers):
-		p.openLocked(w)
-	case e == nil && *promised >= p.closing && p.idle.first == nil:
-		return ErrFull
-	case e == nil && *promised >= p.closing:
-		p.closeLocked(p.idle.first, env.ClosedDisplaced)
-		*promised++
-	case e == nil || e.state == Closing:
-		*promised++
-	case e.state == Held:
+	case len(others) == 0:
+		return p.makeRoomLocked(w, promised)
+	case slices.ContainsFunc(others, func(e *entry) bool { return e.state == Held }):
 		return ErrInUse
-	case e.state == Idle:
-		w.lease = p.holdLocked(e, w.spelling, w.option, p.env.Uptime())
+	case others[0].state == Idle && others[0].choice.Equal(w.terms.Choice):
+		p.entries.spell(others[0], w.spelling)
+		w.lease = p.holdLocked(others[0], w.terms, p.clock.Uptime())
+		return nil
 	}
+	// The marks that these cannot commit reach the new consumer through the journal.
+	for _, e := range others {
+		if e.state == Idle {
+			p.closeLocked(e, events.ClosedDisplaced)
+		}
+	}
+	if slices.ContainsFunc(others, func(e *entry) bool { return e.state == Closing }) {
+		*promised++
+	}
+	return nil
+}
+
+func (p *Pool) makeRoomLocked(w *waiter, promised *int) error {
+	switch {
+	case p.cfg.MaxConsumers == 0 || p.entries.count < p.cfg.MaxConsumers:
+		p.openLocked(w)
+		return nil
+	case *promised < p.closing:
+	case p.idle.first == nil:
+		return ErrFull
+	default:
+		p.closeLocked(p.idle.first, events.ClosedDisplaced)
+	}
+	*promised++
 	return nil
 }
 
 // failWaitersLocked gives a failed opening's error to the caller that started it, and to those out of patience.
 func (p *Pool) failWaitersLocked(e *entry, err error) {
 	p.waiters = slices.DeleteFunc(p.waiters, func(w *waiter) bool {
-		if w.key != e.key || w.opened != e && time.Since(w.since) < patience {
+		concerned := w.key == e.key && w.terms.Choice.Overlaps(e.choice) && (w.terms.Choice.Equal(e.choice) || !errors.Is(err, member.ErrNoPartition))
+		if !concerned || w.opened != e && time.Since(w.since) < patience {
 			return false
 		}
 		w.err = err

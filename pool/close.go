@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/klease-io/klease/internal/consumer"
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
 )
 
 const (
@@ -72,7 +72,7 @@ func (p *Pool) shutDown(ctx context.Context) error {
 	if awaitGone(last, entries...) == nil {
 		p.work.Wait()
 	}
-	p.env.Close(last)
+	p.clock.Close(last)
 
 	return errors.Join(p.uncommitted(entries), err, p.closeJournal(max(left/20, tearDown/4)))
 }
@@ -98,10 +98,10 @@ func (p *Pool) closeAll() []*entry {
 		close(w.served)
 	}
 	p.waiters = nil
-	for _, e := range p.entries {
-		p.closeLocked(e, env.ClosedShutdown)
+	for e := range p.entries.all() {
+		p.closeLocked(e, events.ClosedShutdown)
 	}
-	return slices.Collect(maps.Values(p.entries))
+	return slices.Collect(p.entries.all())
 }
 
 // uncommitted lists the journal's marks, and the newer ones of consumers that did not get to write them there.

@@ -10,7 +10,6 @@ import (
 	"github.com/jonboulle/clockwork"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/klease-io/klease/internal/consumer"
 	"github.com/klease-io/klease/lease"
 )
 
@@ -22,6 +21,15 @@ type Config struct {
 
 	// MaxConsumers limits the open consumers. The default is no limit.
 	MaxConsumers int
+
+	// MaxFetchMemory limits the bytes that all consumers together hold in records that were fetched
+	// and not yet delivered, after decompression. Fetches are sized to fit, and wait their turn.
+	// The default is no limit.
+	//
+	// Four things can exceed it: a fetch's first batch from each broker, however large; for a moment, by up
+	// to twice, records that begin to compress far better; idle consumers and stuck holders, which keep a fetch
+	// each, and for which no Poll waits; and leases that keep leaving records unmarked, by two fetches.
+	MaxFetchMemory int64
 
 	// LeaseTimeout ends a lease that goes unused this long, as Release would. Polling, waiting in Poll,
 	// marking, committing and seeking are all use. The default is never.
@@ -54,8 +62,9 @@ type ConsumerConfig struct {
 	// These are refused: ConsumeRegex, ConsumePartitions, ShareGroup, TransactionalID,
 	// AutoCommitMarks and GreedyAutoCommit.
 	//
-	// Hooks see every client that is opened with these options, so use none that expects a single
-	// client, such as kprom; package metrics takes its place.
+	// Hooks see every consumer that is opened with these options, so use none that expects a single
+	// client, such as kprom; package metrics takes its place. A consumer has two clients, one that
+	// fetches and one for all else. Hooks hear of the requests of both, and only of the first's opening and closing.
 	Options []kgo.Opt
 
 	// Start says where a partition with no commit begins. The default is its earliest record.
@@ -72,41 +81,16 @@ func (c Config) check() error {
 		return fmt.Errorf("pool: IdleTimeout %v is negative", c.IdleTimeout)
 	case c.LeaseTimeout < 0:
 		return fmt.Errorf("pool: LeaseTimeout %v is negative", c.LeaseTimeout)
+	case c.MaxFetchMemory < 0:
+		return fmt.Errorf("pool: MaxFetchMemory %d is negative", c.MaxFetchMemory)
 	case c.MaxConsumers < 0:
 		return fmt.Errorf("pool: MaxConsumers %d is negative", c.MaxConsumers)
 	}
 	return nil
 }
 
-// An Option changes one lease. The zero value changes nothing.
-type Option consumer.Option
-
-// Resume is for holders that keep their offsets with their data.
-//
-// where is asked as each claim begins, except after a Seek, by Poll, Claims or Lag, whether or not
-// there are records. Its answer becomes the position and the mark, over the group's commit and the
-// journal, and is committed; ok == false leaves them alone. Its error comes from the call that asked,
-// and it is asked again.
-//
-// It is called for one partition at a time, and must not call Poll, Claims, Lag or CatchUp.
-func Resume(where func(ctx context.Context, partition int32) (next int64, ok bool, err error)) Option {
-	if where == nil {
-		return Option{}
-	}
-	return Option(consumer.WithResumer(func(ctx context.Context, partitions []int32) []consumer.Answer {
-		answers := make([]consumer.Answer, len(partitions))
-		for i, partition := range partitions {
-			a := &answers[i]
-			if a.Epoch, a.Err = -1, ctx.Err(); a.Err == nil {
-				a.Offset, a.OK, a.Err = where(ctx, partition)
-			}
-		}
-		return answers
-	}))
-}
-
 var (
-	// ErrInUse is from TryAcquire: the key has a holder, or a caller that was first.
+	// ErrInUse is from TryAcquire: the key, or one of the partitions, has a holder or a caller that was first.
 	ErrInUse = errors.New("pool: the consumer is in use")
 
 	// ErrFull is from TryAcquire: MaxConsumers are open, and none is idle.

@@ -1,12 +1,13 @@
-// Package pool leases out long-lived Kafka group consumers, by topic, group and cluster.
+// Package pool leases out long-lived Kafka consumers, by topic, group and cluster. The group chooses
+// a consumer's partitions, or the caller does, with [Partitions].
 //
 // A task acquires a lease, reads, commits and releases. The consumer then stays in its group for a
 // while, so the next task gets it back with no rebalance, along with any commit that failed.
 // The package promises:
 //
-//   - One member per key. A key never has two holders or two clients.
+//   - One member per key, and one holder for each of its partitions.
 //   - Reuse is free. Release and Acquire within the idle timeout cause no rebalance. The price is
-//     that an idle consumer keeps its partitions, and that the group chooses them, not the caller.
+//     that an idle consumer keeps its partitions.
 //   - Reaping is exact. A consumer is closed when the clock reaches its release plus the idle
 //     timeout, and never while it is held.
 //   - Keys do not wait for each other. No lock is held across the network, the disk or a user's function.

@@ -6,13 +6,16 @@ import (
 	"time"
 
 	"github.com/klease-io/klease/internal/consumer"
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
+	"github.com/klease-io/klease/internal/timers"
+	"github.com/klease-io/klease/lease"
 )
 
 // openTimeout leaves Acquire room to name the cause within 15 seconds.
 const openTimeout = 10 * time.Second
 
-// An entry is a key's consumer, from before it opens until it has left its group.
+// An entry is a consumer, from before it opens until it has left its group.
 // Every change of its State is in this file:
 //
 //	opening ──► idle ◄──► held
@@ -20,12 +23,13 @@ const openTimeout = 10 * time.Second
 //	   └───► closing ◄─────┘ ──► gone from the pool
 type entry struct {
 	key      consumer.Key
-	spelling Key // its key in Pool.spelled
+	choice   *consumer.Choice
+	siblings *siblings
 	state    State
 	consumer *consumer.Consumer // nil until it has opened
 
 	cancelOpen context.CancelFunc
-	why        env.Event     // it is closing
+	why        events.Event  // it is closing
 	gone       chan struct{} // closed when the entry has left the pool
 
 	since      time.Duration // the pool's uptime when it last became idle or held
@@ -35,36 +39,47 @@ type entry struct {
 // openLocked starts to open a consumer for w. The opening goes on if w gives up.
 func (p *Pool) openLocked(w *waiter) {
 	ctx, cancelTimeout := context.WithTimeout(context.WithoutCancel(w.ctx), openTimeout)
-	ctx, cancel := consumer.Until(ctx, p.ctx)
-	e := &entry{key: w.key, state: Opening, cancelOpen: cancel, gone: make(chan struct{})}
-	p.entries[e.key] = e
+	ctx, cancel := timers.Until(ctx, p.ctx)
+	e := &entry{key: w.key, choice: w.terms.Choice, state: Opening, cancelOpen: cancel, gone: make(chan struct{})}
+	p.entries.add(e)
 	w.opened = e
 	p.work.Go(func() {
 		defer cancelTimeout()
 		defer cancel()
-		c, err := p.open(ctx, e, w.spelling, w.option)
+		c, err := p.open(ctx, e, w.spelling, w.terms)
 		p.opened(e, c, err)
 	})
 }
 
-func (p *Pool) open(ctx context.Context, e *entry, spelling Key, o consumer.Option) (*consumer.Consumer, error) {
+func (p *Pool) open(ctx context.Context, e *entry, spelling Key, terms *consumer.Terms) (*consumer.Consumer, error) {
 	var cfg ConsumerConfig
 	if p.cfg.Consumer != nil {
 		var err error
-		if cfg, err = p.cfg.Consumer(ctx, Key(o.KeyToSetUp(consumer.Key(spelling)))); err != nil {
+		if terms.SetUpAs != nil {
+			spelling = Key(*terms.SetUpAs)
+		}
+		if cfg, err = p.cfg.Consumer(ctx, spelling); err != nil {
 			return nil, err
 		}
 	}
-	return consumer.Open(ctx, o.Apply(consumer.Config{
+	if terms.Earliest {
+		cfg.Start = lease.Earliest()
+	}
+	return consumer.Open(ctx, consumer.Config{
 		Key:          e.key,
+		Choice:       e.choice,
+		Perturb:      seam.Of(p).Perturb,
 		Options:      cfg.Options,
 		Start:        consumer.Start(cfg.Start),
-		SkipGaps:     cfg.SkipGaps,
+		SkipGaps:     cfg.SkipGaps || terms.SkipGaps,
 		LeaseTimeout: p.cfg.LeaseTimeout,
-		Env:          p.env,
+		Clock:        p.clock,
+		Events:       p.events,
+		Log:          p.log,
+		Budget:       p.budget,
 		Journal:      p.journal,
 		Released:     func(broken bool) { p.released(e, broken) },
-	}))
+	})
 }
 
 func (p *Pool) opened(e *entry, c *consumer.Consumer, err error) {
@@ -86,20 +101,16 @@ func (p *Pool) opened(e *entry, c *consumer.Consumer, err error) {
 }
 
 func (p *Pool) idleLocked(e *entry) {
-	e.state, e.since = Idle, p.env.Uptime()
+	e.state, e.since = Idle, p.clock.Uptime()
 	p.idle.push(e)
 	p.watchIdleLocked()
 }
 
 // holdLocked leases out an idle consumer.
-func (p *Pool) holdLocked(e *entry, spelling Key, o consumer.Option, now time.Duration) *consumer.Lease {
+func (p *Pool) holdLocked(e *entry, terms *consumer.Terms, now time.Duration) *consumer.Lease {
 	p.idle.remove(e)
 	e.state, e.since = Held, now
-	if e.spelling != spelling {
-		delete(p.spelled, e.spelling)
-		e.spelling, p.spelled[spelling] = spelling, e
-	}
-	return e.consumer.Lease(o)
+	return e.consumer.Lease(terms)
 }
 
 // released is called when a lease has ended by Release or by its timeout.
@@ -109,15 +120,15 @@ func (p *Pool) released(e *entry, broken bool) {
 	switch {
 	case e.state != Held: // Evict or Close came first.
 	case broken:
-		p.closeLocked(e, env.ClosedBroken)
+		p.closeLocked(e, events.ClosedBroken)
 	default:
 		p.idleLocked(e)
 	}
 	p.dispatchLocked()
 }
 
-// closeLocked starts to close e, in whatever state. The key stays taken until that is done.
-func (p *Pool) closeLocked(e *entry, why env.Event) {
+// closeLocked starts to close e, in whatever state. Its partitions stay taken until that is done.
+func (p *Pool) closeLocked(e *entry, why events.Event) {
 	was := e.state
 	if was == Closing {
 		return
@@ -130,7 +141,7 @@ func (p *Pool) closeLocked(e *entry, why env.Event) {
 		return
 	case was == Idle:
 		p.idle.remove(e)
-	case why == env.ClosedShutdown:
+	case why == events.ClosedShutdown:
 		e.consumer.EndLease("the pool was closed")
 	default:
 		e.consumer.EndLease("its key was evicted")
@@ -139,8 +150,8 @@ func (p *Pool) closeLocked(e *entry, why env.Event) {
 }
 
 func (p *Pool) close(e *entry) {
-	e.consumer.Close(p.ctx, e.why != env.ClosedShutdown)
-	p.env.Add(e.why, 1)
+	e.consumer.Close(p.ctx, e.why != events.ClosedShutdown)
+	p.events.Add(e.why, 1)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.removeLocked(e)
@@ -151,8 +162,7 @@ func (p *Pool) removeLocked(e *entry) {
 	if e.state == Closing {
 		p.closing--
 	}
-	delete(p.entries, e.key)
-	delete(p.spelled, e.spelling)
+	p.entries.remove(e)
 	close(e.gone)
 }
 

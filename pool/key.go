@@ -11,8 +11,12 @@ import (
 // A Key names a consumer by its Topic, its Group and its Cluster's bootstrap list.
 type Key = lease.Key
 
-func canonical(key Key) (consumer.Key, error) {
-	k, err := consumer.Canonical(consumer.Key(key))
+func canonical(key Key, chosen bool) (consumer.Key, error) {
+	check := consumer.Canonical
+	if chosen {
+		check = consumer.CanonicalChosen
+	}
+	k, err := check(consumer.Key(key))
 	if err != nil {
 		return k, fmt.Errorf("pool: bad key: %w", err)
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
@@ -263,7 +263,7 @@ func (m *model) advance(t *rapid.T) {
 	m.clock.Advance(modelPick(t, "time", []time.Duration{
 		time.Second, time.Second - tick, tick, modelIdle / 2, modelIdle/2 - tick, modelIdle - tick, modelIdle, 15 * time.Second,
 	}))
-	modelExpect(t, "waiting for the timers", env.Of(m.pool).Flush(m.ctx), nil)
+	modelExpect(t, "waiting for the timers", seam.Of(m.pool).Clock.Flush(m.ctx), nil)
 	for _, c := range m.pool.Stats().Consumers {
 		if c.State == pool.Idle && !m.clock.Now().Before(c.ReapAt) {
 			t.Fatalf("the timer did not reap %s", c.Key.Group)

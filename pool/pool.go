@@ -4,23 +4,29 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/journal"
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
+	"github.com/klease-io/klease/internal/timers"
 )
 
 // carrier lets segment, retry and metrics share the pool's clock and figures.
-type carrier = env.Carrier
+type carrier = seam.Carrier
 
-// A Pool keeps group consumers alive between the tasks that use them. It is safe for concurrent use.
+// A Pool keeps consumers alive between the tasks that use them. It is safe for concurrent use.
 type Pool struct {
 	carrier
 	cfg     Config
-	env     *env.Env
+	clock   *timers.Clock
+	events  *events.Recorder
+	log     *slog.Logger
 	journal *journal.Journal
+	budget  *fetcher.Budget
 
 	// ctx is the parent of every open and close. Close cancels it when it runs out of time.
 	ctx    context.Context
@@ -31,12 +37,11 @@ type Pool struct {
 	// mu guards the rest, and every entry. It is never held across Kafka, the disk or a user's
 	// function. A consumer's mutex may be taken under it.
 	mu       sync.Mutex
-	entries  map[consumer.Key]*entry
-	spelled  map[Key]*entry // by a spelling that was used, which spares a warm Acquire the parsing
+	entries  registry
 	idle     idleList
 	closing  int       // entries in that state
 	waiters  []*waiter // in order of arrival
-	reapAt   *env.Timer
+	reapAt   *timers.Timer
 	reapSet  bool
 	isClosed bool
 }
@@ -48,23 +53,23 @@ func New(cfg Config) (*Pool, error) {
 		return nil, err
 	}
 	cfg.IdleTimeout = cmp.Or(cfg.IdleTimeout, time.Minute)
-	e := env.New(cfg.Clock, cfg.Logger)
-	j, err := journal.Open(cfg.JournalDir, e.Log)
+	log := cmp.Or(cfg.Logger, slog.Default())
+	j, err := journal.Open(cfg.JournalDir, log)
 	if err != nil {
-		e.Close(context.Background())
 		return nil, fmt.Errorf("pool: %w", err)
 	}
 	p := &Pool{
-		carrier: env.Carry(e),
 		cfg:     cfg,
-		env:     e,
+		clock:   timers.New(cfg.Clock),
+		events:  new(events.Recorder),
+		log:     log,
 		journal: j,
-		entries: map[consumer.Key]*entry{},
-		spelled: map[Key]*entry{},
+		budget:  fetcher.NewBudget(cfg.MaxFetchMemory),
+		entries: newRegistry(),
 	}
 	p.ctx, p.abort = context.WithCancel(context.Background())
 	p.ending.done = make(chan struct{})
-	p.reapAt = e.NewTimer(p.reapInBackground)
-	e.RefreshEnds = p.refreshEnds
+	p.reapAt = p.clock.NewTimer(p.reapInBackground)
+	p.carrier = seam.Carry(&seam.Pool{Clock: p.clock, Events: p.events, Log: p.log, RefreshEnds: p.refreshEnds})
 	return p, nil
 }

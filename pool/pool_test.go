@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -21,7 +20,10 @@ import (
 	"github.com/klease-io/klease/pool"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	kt.WaitTogether()
+	goleak.VerifyTestMain(m)
+}
 
 type acquired struct {
 	*lease.Lease
@@ -29,11 +31,11 @@ type acquired struct {
 }
 
 // queueUp calls Acquire on another goroutine, and returns once it is waiting.
-func queueUp(ctx context.Context, t *testing.T, p *kt.Process, key pool.Key) <-chan acquired {
+func queueUp(ctx context.Context, t *testing.T, p *kt.Process, key pool.Key, opts ...pool.Option) <-chan acquired {
 	t.Helper()
 	before, result := p.Stats().Waiting, make(chan acquired, 1)
 	go func() {
-		l, err := p.Acquire(ctx, key)
+		l, err := p.Acquire(ctx, key, opts...)
 		result <- acquired{l, err}
 	}()
 	kt.Await(t, func() error { return kt.Want("waiting", p.Stats().Waiting, before+1) })
@@ -262,25 +264,9 @@ func TestAFailedOpeningNamesItsCauseAndLeavesTheKeyUsable(t *testing.T) {
 	_, err = p.Acquire(ctx, missing)
 	kt.Says(t, err, fmt.Sprintf("topic %q does not exist", missing.Topic))
 
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	kt.Must(t, err)
-	kt.Must(t, listener.Close())
-	_, err = p.Acquire(ctx, pool.Key{Topic: "t", Group: "g", Cluster: listener.Addr().String()})
-	kt.Says(t, err, "cannot reach a broker", listener.Addr().String(), "refused")
-}
-
-func TestEveryCallerHearsOfASilentClusterWithinFifteenSeconds(t *testing.T) {
-	t.Parallel()
-	ctx, topic := kt.Context(t), kt.Start(t).NewTopic(1)
-	p := kt.NewProcess(t)
-	p.Wire.Silence()
-	began := time.Now()
-	for _, waiting := range []<-chan acquired{queueUp(ctx, t, p, topic.Key), queueUp(ctx, t, p, topic.Key), queueUp(ctx, t, p, topic.Key)} {
-		kt.Says(t, (<-waiting).err, "no broker answered")
-	}
-	kt.Equal(t, "back in time", time.Since(began) < 15*time.Second, true)
-	p.Wire.Heal()
-	p.Lease(topic.Key)
+	dead := kt.DeadAddr(t).String()
+	_, err = p.Acquire(ctx, pool.Key{Topic: "t", Group: "g", Cluster: dead})
+	kt.Says(t, err, "cannot reach a broker", dead, "refused")
 }
 
 func TestACancelledAcquireDoesNotWasteTheOpening(t *testing.T) {

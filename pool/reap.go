@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/klease-io/klease/internal/consumer"
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
 )
 
 // Reap closes every consumer that is due, and waits for all closes under way. The pool's timer
@@ -26,46 +25,13 @@ func (p *Pool) Reap(ctx context.Context) error {
 	}
 	p.reapLocked()
 	var closing []*entry
-	for _, e := range p.entries {
+	for e := range p.entries.all() {
 		if e.state == Closing {
 			closing = append(closing, e)
 		}
 	}
 	p.mu.Unlock()
 	return awaitGone(ctx, closing...)
-}
-
-// Evict is for when a key's task has moved elsewhere. It ends any lease, tries the pending commit,
-// and leaves the group now, so that the partitions go to the other members. A key with no
-// consumer is no error.
-//
-// [lease.ErrCommitPending] means that the consumer has left with marks uncommitted. They are in the
-// journal, but a member in another process will read those records again.
-func (p *Pool) Evict(ctx context.Context, key Key) error {
-	k, err := canonical(key)
-	if err != nil {
-		return err
-	}
-	p.mu.Lock()
-	e, closed := p.entries[k], p.isClosed
-	if e != nil && !closed {
-		p.closeLocked(e, env.ClosedEvicted)
-		p.dispatchLocked()
-	}
-	p.mu.Unlock()
-	switch {
-	case closed:
-		return ErrClosed
-	case e == nil:
-		return nil
-	}
-	if err := awaitGone(ctx, e); err != nil || e.consumer == nil {
-		return err
-	}
-	if marks := e.consumer.Uncommitted(); len(marks) > 0 {
-		return fmt.Errorf("pool: evicted, with a %w", consumer.PendingError(marks))
-	}
-	return nil
 }
 
 func awaitGone(ctx context.Context, entries ...*entry) error {
@@ -82,14 +48,14 @@ func awaitGone(ctx context.Context, entries ...*entry) error {
 func (p *Pool) due(idle *entry, now time.Duration) bool { return now-idle.since >= p.cfg.IdleTimeout }
 
 func (p *Pool) deadline(idle *entry) time.Time {
-	return p.env.TimeAt(idle.since).Add(p.cfg.IdleTimeout)
+	return p.clock.TimeAt(idle.since).Add(p.cfg.IdleTimeout)
 }
 
 // reapLocked starts to close what is due.
 func (p *Pool) reapLocked() {
-	now := p.env.Uptime()
+	now := p.clock.Uptime()
 	for e := p.idle.first; e != nil && p.due(e, now); e = p.idle.first {
-		p.closeLocked(e, env.ClosedReaped)
+		p.closeLocked(e, events.ClosedReaped)
 	}
 }
 

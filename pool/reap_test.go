@@ -181,8 +181,9 @@ func TestCloseIsBackInTimeFromABrokerThatNeverAnswers(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
 	err := p.Close(ctx)
+	// On a busy machine Close keeps its deadline, and the last clients stop just after it. TestMain looks for their goroutines.
+	kt.Await(t, func() error { return kt.Want("clients left open", clients.open.Load(), 0) })
 	deadline, _ := ctx.Deadline()
-	kt.Equal(t, "back in time, give or take a busy machine", time.Since(deadline) < time.Second, true)
+	kt.Equal(t, "done in time, give or take a busy machine", time.Since(deadline) < time.Second, true)
 	kt.Is(t, err, lease.ErrCommitPending, marks...)
-	kt.Equal(t, "clients left open", clients.open.Load(), 0) // TestMain looks for their goroutines.
 }

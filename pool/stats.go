@@ -1,13 +1,14 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/klease-io/klease/internal/consumer"
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
 )
 
 // State is where a consumer is in its life.
@@ -23,7 +24,7 @@ const (
 
 // Stats is a snapshot of a Pool. Later releases may add fields.
 type Stats struct {
-	Consumers []ConsumerStats // by topic, group and cluster
+	Consumers []ConsumerStats // by topic, group, cluster and chosen partitions
 	Waiting   int             // calls of Acquire
 
 	// Counts since New.
@@ -40,7 +41,8 @@ type Stats struct {
 
 // ConsumerStats is a snapshot of one consumer.
 type ConsumerStats struct {
-	Key        Key // with the cluster in its standard spelling
+	Key        Key     // with the cluster in its standard spelling
+	Chosen     []int32 // in order; nil if the group chooses. Under AllPartitions, those that it has so far
 	State      State
 	HeldSince  time.Time // zero unless held
 	ReapAt     time.Time // zero unless idle
@@ -60,29 +62,30 @@ type PartitionStats struct {
 	Lag          int64     // offsets from the mark to End
 	PendingSince time.Time // when the oldest uncommitted mark was made; zero if there is none
 	Stalled      bool      // it waits for a Seek
+	Revoking     bool      // it is being given up
 }
 
 // Stats returns a snapshot. It does not wait for the network.
 func (p *Pool) Stats() Stats {
-	count, damage := p.env.Count, p.journal.Damage()
+	count, damage := p.events.Count, p.journal.Damage()
 	s := Stats{
-		Opened: count(env.AcquiredNew), Reused: count(env.AcquiredAgain),
-		Reaped: count(env.ClosedReaped), Evicted: count(env.ClosedEvicted), Displaced: count(env.ClosedDisplaced),
-		LeaseTimeouts: count(env.LeaseTimedOut),
-		Rebalances:    count(env.Rebalanced),
-		Commits:       count(env.CommitDone), FailedCommits: count(env.CommitFailed),
-		SkippedOffsets:   count(env.OffsetSkipped),
+		Opened: count(events.AcquiredNew), Reused: count(events.AcquiredAgain),
+		Reaped: count(events.ClosedReaped), Evicted: count(events.ClosedEvicted), Displaced: count(events.ClosedDisplaced),
+		LeaseTimeouts: count(events.LeaseTimedOut),
+		Rebalances:    count(events.Rebalanced),
+		Commits:       count(events.CommitDone), FailedCommits: count(events.CommitFailed),
+		SkippedOffsets:   count(events.OffsetSkipped),
 		JournalTruncated: damage.Truncated, JournalCorrupt: damage.Corrupt, JournalNewer: damage.Newer,
 	}
 	p.mu.Lock()
 	s.Waiting = len(p.waiters)
-	entries := make([]entry, 0, len(p.entries))
-	for _, e := range p.entries {
+	entries := make([]entry, 0, p.entries.count)
+	for e := range p.entries.all() {
 		entries = append(entries, *e)
 	}
 	p.mu.Unlock()
 
-	slices.SortFunc(entries, func(a, b entry) int { return compareKeys(a.key, b.key) })
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(compareKeys(a.key, b.key), a.choice.Compare(b.choice)) })
 	for i := range entries {
 		s.Consumers = append(s.Consumers, p.statsOf(&entries[i]))
 	}
@@ -95,7 +98,10 @@ func (p *Pool) statsOf(e *entry) ConsumerStats {
 		s.ReapAt = p.deadline(e)
 	}
 	if e.state == Held {
-		s.HeldSince = p.env.TimeAt(e.since)
+		s.HeldSince = p.clock.TimeAt(e.since)
+	}
+	if e.choice != nil {
+		s.Chosen = append([]int32{}, e.choice.IDs...)
 	}
 	if e.consumer == nil {
 		return s
@@ -104,6 +110,9 @@ func (p *Pool) statsOf(e *entry) ConsumerStats {
 	s.Polling, s.CaughtUp, s.LastError = status.Polling, status.CaughtUp, status.LastError
 	for _, partition := range status.Partitions {
 		s.Partitions = append(s.Partitions, PartitionStats(partition))
+		if e.choice != nil && e.choice.IDs == nil {
+			s.Chosen = append(s.Chosen, partition.Partition)
+		}
 	}
 	return s
 }
@@ -112,7 +121,7 @@ func (p *Pool) statsOf(e *entry) ConsumerStats {
 func (p *Pool) consumers() (open []*consumer.Consumer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, e := range p.entries {
+	for e := range p.entries.all() {
 		if e.state == Held || e.state == Idle {
 			open = append(open, e.consumer)
 		}

@@ -24,12 +24,17 @@ type Config struct {
 	// DeadLetterTopic gets the records that have failed for good. Groups and topics may share one.
 	// The default is <topic>-<group>-dlt.
 	DeadLetterTopic string
+
+	// SlowAfter is how long a call of the handler may take, in real time, before the log and the
+	// consumer's LastError say that its partition waits. The call is not cancelled. The default is a minute.
+	SlowAfter time.Duration
 }
 
 // resolve checks c and fills in its defaults.
 func (c Config) resolve(o owner) (Config, error) {
 	c.Attempts = cmp.Or(c.Attempts, 3)
 	c.Backoff = cmp.Or(c.Backoff, time.Second)
+	c.SlowAfter = cmp.Or(c.SlowAfter, time.Minute)
 	c.Delays = slices.Clone(c.Delays)
 	c.DeadLetterTopic = cmp.Or(c.DeadLetterTopic, o.name("dlt"))
 	isRetryTopic := func(d time.Duration) bool { return o.retryTopic(d) == c.DeadLetterTopic }
@@ -38,6 +43,8 @@ func (c Config) resolve(o owner) (Config, error) {
 		return c, fmt.Errorf("retry: Attempts %d is negative or too large", c.Attempts)
 	case c.Backoff < 0:
 		return c, fmt.Errorf("retry: Backoff %v is negative", c.Backoff)
+	case c.SlowAfter < 0:
+		return c, fmt.Errorf("retry: SlowAfter %v is negative", c.SlowAfter)
 	case slices.ContainsFunc(c.Delays, func(d time.Duration) bool { return d < 0 }):
 		return c, fmt.Errorf("retry: one of the Delays %v is negative", c.Delays)
 	case len(o.group) > maxGroupBytes:

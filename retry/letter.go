@@ -41,6 +41,7 @@ const (
 type letter struct {
 	key, value []byte
 	headers    []kgo.RecordHeader // those that it came with
+	compressed bool               // in the topic that it came from
 
 	owner     owner
 	partition int32
@@ -58,6 +59,7 @@ func newLetter(o owner, r *kgo.Record) letter {
 	l := letter{
 		key: r.Key, value: r.Value, headers: slices.Clone(r.Headers),
 		owner: o, partition: r.Partition, offset: r.Offset, timestamp: r.Timestamp.UnixMilli(), attempt: 1,
+		compressed: r.Attrs.CompressionType() != 0,
 	}
 	for i, h := range l.headers {
 		if isOurs(h) {
@@ -78,6 +80,7 @@ func isOurs(h kgo.RecordHeader) bool {
 // readLetter undoes [letter.record]. A malformed header counts as missing.
 func readLetter(r *kgo.Record) letter {
 	l := letter{key: r.Key, value: r.Value, partition: r.Partition, offset: -1, timestamp: r.Timestamp.UnixMilli()}
+	l.compressed = r.Attrs.CompressionType() != 0
 	ours := map[string][]byte{}
 	for _, h := range r.Headers {
 		if isOurs(h) {

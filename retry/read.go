@@ -11,7 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/backoff"
-	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/lease"
 )
 
@@ -23,12 +24,12 @@ func (r *runner) read(ctx context.Context, s *stage) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	inner := (*consumer.Lease)(s.lease)
+	log := seam.OfLease(s.lease).Log()
 	workers := map[int32]*worker{}
 	for {
-		b, err := poll(ctx, s.lease, inner.Log())
+		b, err := poll(ctx, s.lease, log)
 		if ctx.Err() != nil {
-			return context.Cause(inner.Context()) // nil while the lease lasts
+			return context.Cause(s.lease.Context()) // nil while the lease lasts
 		}
 		if err != nil {
 			r.stop() // The other stages need not wait for this one's handlers.
@@ -44,52 +45,56 @@ func (r *runner) read(ctx context.Context, s *stage) error {
 	}
 }
 
+// quickly spaces out the attempts at what the brokers mostly get over in a moment.
+var quickly = backoff.Policy{First: 10 * time.Millisecond, Limit: time.Second}
+
 // poll returns the next batch. It logs and waits out the errors that pass by themselves.
-func poll(ctx context.Context, l *lease.Lease, log *slog.Logger) (lease.Batch, error) {
-	for failures := 1; ; failures++ {
-		b, err := l.Poll(ctx, 0)
-		if err == nil || ctx.Err() != nil || lasting(err) {
-			return b, err
+func poll(ctx context.Context, l *lease.Lease, log *slog.Logger) (b lease.Batch, err error) {
+	err = quickly.Retry(ctx, func() (err error) {
+		b, err = l.Poll(ctx, 0)
+		return err
+	}, func(err error, _ int) bool {
+		if ctx.Err() != nil || lasting(err) {
+			return false
 		}
 		log.Error("poll failed; going on", "error", err)
-		if err := backoff.Sleep(ctx, backoff.Delay(10*time.Millisecond, time.Second, failures)); err != nil {
-			return lease.Batch{}, err
-		}
-	}
+		return true
+	})
+	return b, err
 }
 
 // lasting reports whether an error of Poll needs a person to mend it.
 func lasting(err error) bool {
 	_, outside := errors.AsType[*lease.OutOfRangeError](err)
 	_, unreadable := errors.AsType[*kgo.ErrDecompressTooLarge](err)
-	return outside || unreadable || consumer.Refused(err) || errors.Is(err, lease.ErrEnded) || errors.Is(err, lease.ErrTopicRecreated)
+	return outside || unreadable || kafka.Refused(err) || errors.Is(err, lease.ErrEnded) || errors.Is(err, lease.ErrTopicRecreated)
 }
 
 // inboxSize bounds a partition's memory. A batch pins the fetch that it came in, so batches are
 // what counts. Stopping a partition's fetches is costly, so there is room for a short burst.
 const inboxSize = 4
 
-// An inbox is the batches that wait for a claim's worker. The claim is held while it is full.
+// An inbox is the batches that wait for a claim's worker. The claim is paused while it is full.
 type inbox struct {
-	claim   *consumer.Claim
+	claim   *lease.Claim
 	batches chan lease.Batch
 
-	mu   sync.Mutex // makes looking at batches and calling Hold one step
-	held bool
+	mu     sync.Mutex // makes looking at batches and pausing one step
+	paused bool
 }
 
 func newInbox(claim *lease.Claim) *inbox {
-	return &inbox{claim: (*consumer.Claim)(claim), batches: make(chan lease.Batch, inboxSize)}
+	return &inbox{claim: claim, batches: make(chan lease.Batch, inboxSize)}
 }
 
-// put never waits, because Poll gives nothing for a held claim.
+// put never waits, because Poll gives nothing for a paused claim.
 func (in *inbox) put(b lease.Batch) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.batches <- b
 	if len(in.batches) == inboxSize {
-		in.held = true
-		in.claim.Hold(true)
+		in.paused = true
+		in.claim.Pause()
 	}
 }
 
@@ -100,9 +105,9 @@ func (in *inbox) take(ctx context.Context) (lease.Batch, error) {
 	case b := <-in.batches:
 		in.mu.Lock()
 		defer in.mu.Unlock()
-		if in.held && len(in.batches) <= inboxSize/2 {
-			in.held = false
-			in.claim.Hold(false)
+		if in.paused && len(in.batches) <= inboxSize/2 {
+			in.paused = false
+			in.claim.Unpause()
 		}
 		return b, nil
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )
@@ -56,18 +56,16 @@ func Replay(ctx context.Context, p *pool.Pool, cfg ReplayConfig) (ReplayResult, 
 		return ReplayResult{}, fmt.Errorf("retry: Limit %d is negative", cfg.Limit)
 	}
 	key := pool.Key{Topic: cfg.Topic, Group: replayGroupPrefix + cfg.Topic, Cluster: cfg.Cluster}
-	l, err := p.Acquire(ctx, key, pool.Option(consumer.Adjusted(func(c *consumer.Config) {
-		// What retention has taken is logged, and must not bar the way to what is left.
-		c.Start, c.SkipGaps = consumer.Start{}, true
-	})))
+	// What retention has taken is logged, and must not bar the way to what is left.
+	l, err := p.Acquire(ctx, key, pool.Option(seam.FromEarliest()), pool.Option(seam.SkipGaps()))
 	if err != nil {
 		return ReplayResult{}, err
 	}
 	defer l.Release()
 
-	r := replay{cfg: cfg, lease: l, inner: (*consumer.Lease)(l), result: ReplayResult{Groups: map[string]int64{}}}
-	err = r.inner.During(ctx, r.run)
-	if r.inner.Context().Err() != nil {
+	r := replay{cfg: cfg, lease: l, extra: seam.OfLease(l), result: ReplayResult{Groups: map[string]int64{}}}
+	err = r.extra.During(ctx, r.run)
+	if l.Context().Err() != nil {
 		return r.result, err // The key may be another caller's by now.
 	}
 	// Evicting commits. An idle member would keep the partitions from a replay in another process.
@@ -81,18 +79,18 @@ func Replay(ctx context.Context, p *pool.Pool, cfg ReplayConfig) (ReplayResult, 
 type replay struct {
 	cfg    ReplayConfig
 	lease  *lease.Lease
-	inner  *consumer.Lease
+	extra  seam.Lease
 	writer *writer
 	ends   map[int32]int64 // of the partitions that are not finished
 	result ReplayResult
 }
 
 func (r *replay) run(ctx context.Context) (err error) {
-	if r.writer, err = newWriter(r.inner); err != nil {
+	if r.writer, err = newWriter(r.extra); err != nil {
 		return err
 	}
 	defer r.writer.close()
-	bounds, err := r.inner.Bounds(ctx)
+	bounds, err := r.lease.Bounds(ctx)
 	if err != nil {
 		return fmt.Errorf("retry: finding the end of topic %q: %w", r.cfg.Topic, err)
 	}
@@ -116,7 +114,7 @@ func (r *replay) run(ctx context.Context) (err error) {
 	}
 	for err == nil && len(r.ends) > 0 && !r.result.More {
 		var b lease.Batch
-		if b, err = poll(ctx, r.lease, r.inner.Log()); err == nil {
+		if b, err = poll(ctx, r.lease, r.extra.Log()); err == nil {
 			err = r.batch(ctx, b)
 		}
 	}
@@ -130,7 +128,7 @@ func (r *replay) batch(ctx context.Context, b lease.Batch) error {
 	end, unfinished := r.ends[b.Claim.Partition()]
 	if !unfinished || b.Next >= end {
 		delete(r.ends, b.Claim.Partition())
-		(*consumer.Claim)(b.Claim).Hold(true)
+		b.Claim.Pause()
 	}
 	for _, record := range b.Records {
 		if record.Offset >= end {
@@ -164,7 +162,7 @@ func (r *replay) handBack(ctx context.Context, record *kgo.Record) error {
 	l := readLetter(record)
 	if l.owner == (owner{}) {
 		r.result.Skipped++
-		r.inner.Log().Warn("skipped a record that does not say which group failed it", "partition", record.Partition, "offset", record.Offset)
+		r.extra.Log().Warn("skipped a record that does not say which group failed it", "partition", record.Partition, "offset", record.Offset)
 		return nil
 	}
 	topic := l.owner.replayTopic()

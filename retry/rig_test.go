@@ -18,13 +18,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/seam"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/retry"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	kt.WaitTogether()
+	goleak.VerifyTestMain(m)
+}
 
 var errBroken = errors.New("broken")
 
@@ -209,7 +212,7 @@ func (m *member) awaitLog(words string, n int) {
 func (m *member) advance(d time.Duration) {
 	m.t.Helper()
 	m.Clock.Advance(d)
-	kt.Must(m.t, env.Of(m.Pool).Flush(kt.Context(m.t)))
+	kt.Must(m.t, seam.Of(m.Pool).Clock.Flush(kt.Context(m.t)))
 }
 
 func (m *member) callsFor(prefix string) []call {

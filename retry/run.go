@@ -11,8 +11,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/klease-io/klease/internal/consumer"
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
+	"github.com/klease-io/klease/internal/timers"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )
@@ -34,7 +35,7 @@ func Run(ctx context.Context, p *pool.Pool, key pool.Key, cfg Config, handle fun
 	if p == nil || handle == nil {
 		return errors.New("retry: Run needs a pool and a handler")
 	}
-	r := &runner{pool: p, env: env.Of(p), key: key, owner: owner{key.Topic, key.Group}, handle: handle}
+	r := &runner{pool: p, clock: seam.Of(p).Clock, events: seam.Of(p).Events, key: key, owner: owner{key.Topic, key.Group}, handle: handle}
 	var err error
 	if r.cfg, err = cfg.resolve(r.owner); err != nil {
 		return err
@@ -54,7 +55,7 @@ func Run(ctx context.Context, p *pool.Pool, key pool.Key, cfg Config, handle fun
 	var wg sync.WaitGroup
 	for _, s := range r.stages {
 		wg.Go(func() {
-			err := (*consumer.Lease)(s.lease).During(running, func(ctx context.Context) error { return r.read(ctx, s) })
+			err := seam.OfLease(s.lease).During(running, func(ctx context.Context) error { return r.read(ctx, s) })
 			if err != nil {
 				r.fail(err)
 			}
@@ -71,7 +72,8 @@ func Run(ctx context.Context, p *pool.Pool, key pool.Key, cfg Config, handle fun
 // A runner is one call of Run.
 type runner struct {
 	pool   *pool.Pool
-	env    *env.Env
+	clock  *timers.Clock
+	events *events.Recorder
 	key    pool.Key
 	owner  owner
 	cfg    Config
@@ -115,7 +117,7 @@ func (r *runner) open(ctx context.Context) (err error) {
 	if r.stages[0].lease, err = r.acquire(ctx, r.key); err != nil {
 		return err
 	}
-	source := (*consumer.Lease)(r.stages[0].lease)
+	source := seam.OfLease(r.stages[0].lease)
 	r.log = source.Log()
 	if r.writer, err = newWriter(source); err != nil {
 		return err
@@ -128,11 +130,11 @@ func (r *runner) open(ctx context.Context) (err error) {
 		if err := provide(ctx, r.writer.client, r.log, r.owner.topic, needs); err != nil {
 			return err
 		}
-		fromTheStart := consumer.Adjusted(func(c *consumer.Config) { c.Start = consumer.Start{} }) // Any later start would pass over retries.
-		option := pool.Option(consumer.SetUpAs(consumer.Key(r.key)).Merge(fromTheStart))
+		// Any later start would pass over retries.
+		options := []pool.Option{pool.Option(seam.SetUpAs(r.key)), pool.Option(seam.FromEarliest())}
 		for _, s := range r.stages[1:] {
 			key := pool.Key{Topic: s.topic, Group: r.owner.groupFor(s.topic), Cluster: r.key.Cluster}
-			if s.lease, err = r.acquire(ctx, key, option); err != nil {
+			if s.lease, err = r.acquire(ctx, key, options...); err != nil {
 				return err
 			}
 		}

@@ -14,7 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
@@ -52,8 +53,8 @@ func TestARecordIsTriedInPlaceThenThroughEachDelayThenDeadLettered(t *testing.T)
 	m.stop()
 	kt.Equal(t, "the order", m.values("0/"), "0/0 0/0 0/0 0/1 0/0 0/0 0/0")
 	kt.Equal(t, "the commit", s.Committed(0), 2)
-	kt.Equal(t, "retries", env.Of(m.Pool).Count(env.Retried), 5)
-	kt.Equal(t, "dead letters", env.Of(m.Pool).Count(env.DeadLettered), 1)
+	kt.Equal(t, "retries", seam.Of(m.Pool).Events.Count(events.Retried), 5)
+	kt.Equal(t, "dead letters", seam.Of(m.Pool).Events.Count(events.DeadLettered), 1)
 }
 
 func TestARetryThatSucceedsIsCommittedAndSeenByNoOtherGroup(t *testing.T) {

@@ -13,9 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/klease-io/klease/internal/backoff"
-	"github.com/klease-io/klease/internal/consumer"
 )
 
 const (
@@ -56,8 +53,10 @@ func lookUp(ctx context.Context, client *kgo.Client, topic string) (shape, error
 	return shape{}, kerr.UnknownTopicOrPartition
 }
 
-// settings are a topic's configs, as far as they are known.
+// settings are a topic's configs, as far as they are known. keyCodec is there only if it is the topic's own.
 type settings map[string]string
+
+const keyCodec = "compression.type"
 
 func (s settings) number(name string, otherwise int64) int64 {
 	n, err := strconv.ParseInt(s[name], 10, 64)
@@ -107,7 +106,7 @@ func provide(ctx context.Context, client *kgo.Client, log *slog.Logger, source s
 	return errors.Join(errs...)
 }
 
-// describe gives no settings, and no error, to a user who may not see them.
+// describe gives no settings, and no error, if the cluster will not show them.
 func (p provider) describe(ctx context.Context, topic string) (settings, error) {
 	s := settings{}
 	err := untilKnown(ctx, func(ctx context.Context) error {
@@ -115,12 +114,16 @@ func (p provider) describe(ctx context.Context, topic string) (settings, error) 
 		for _, resource := range all {
 			err = errors.Join(err, resource.Err)
 			for _, c := range resource.Configs {
-				s[c.Key] = c.MaybeValue()
+				if c.Key != keyCodec || c.Source == kmsg.ConfigSourceDynamicTopicConfig {
+					s[c.Key] = c.MaybeValue()
+				}
 			}
 		}
 		return err
 	})
-	if consumer.Refused(err) {
+	// Services that are only like Kafka refuse with other codes, or lack the request. franz-go has no type for that.
+	answer, _ := errors.AsType[*kerr.Error](err)
+	if answer != nil && !answer.Retriable || strings.Contains(fmt.Sprint(err), "broker is too old") {
 		p.log.Warn("cannot see a topic's retention, compaction and size limit", "of", topic, "error", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("retry: reading the settings of topic %q: %w", topic, err)
@@ -182,6 +185,10 @@ func (p provider) configs(n need) map[string]*string {
 	if inSync := p.source["min.insync.replicas"]; inSync != "" {
 		configs["min.insync.replicas"] = &inSync
 	}
+	// The broker's codec might make a record larger than it was in the source.
+	if p.source[keyCodec] != "" {
+		configs[keyCodec] = new("producer")
+	}
 	return configs
 }
 
@@ -189,10 +196,5 @@ func (p provider) configs(n need) map[string]*string {
 func untilKnown(ctx context.Context, ask func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	for failures := 1; ; failures++ {
-		err := ask(ctx)
-		if !kerr.IsRetriable(err) || backoff.Sleep(ctx, backoff.Delay(10*time.Millisecond, time.Second, failures)) != nil {
-			return err
-		}
-	}
+	return quickly.Retry(ctx, func() error { return ask(ctx) }, func(err error, _ int) bool { return kerr.IsRetriable(err) })
 }

@@ -12,8 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/backoff"
-	"github.com/klease-io/klease/internal/consumer"
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
+	"github.com/klease-io/klease/internal/timers"
 	"github.com/klease-io/klease/lease"
 )
 
@@ -34,7 +35,7 @@ type worker struct {
 
 func (w *worker) run(ctx context.Context) {
 	defer w.inbox.drop()
-	ctx, cancel := consumer.Until(ctx, w.claim.Context())
+	ctx, cancel := timers.Until(ctx, w.claim.Context())
 	defer cancel()
 	done, err := w.turns.take(ctx, place{w.stage.topic, w.claim.Partition()})
 	if err != nil {
@@ -78,9 +79,9 @@ func (w *worker) settle(ctx context.Context, r *kgo.Record) error {
 			return err
 		}
 		if l.attempt > 1 {
-			w.env.Add(env.Retried, 1)
+			w.events.Add(events.Retried, 1)
 		}
-		failure := w.call(ctx, l.forHandler(r))
+		failure := w.call(ctx, l, r)
 		if failure == nil {
 			return nil
 		}
@@ -89,7 +90,7 @@ func (w *worker) settle(ctx context.Context, r *kgo.Record) error {
 		}
 
 		// The attempt only ever grows, and it alone picks the next step, so there is no loop.
-		failed, now := l.attempt, w.env.Clock.Now()
+		failed, now := l.attempt, w.clock.Now()
 		l.attempt, l.message = failed+1, cut(fmt.Sprint(failure), maxMessageBytes) // Sprint survives a nil pointer in an error.
 		log := w.log.With("partition", l.partition, "offset", l.offset, "attempt", failed, "error", l.message)
 		switch next := failed - w.cfg.Attempts; {
@@ -98,7 +99,7 @@ func (w *worker) settle(ctx context.Context, r *kgo.Record) error {
 			if err := w.forward(ctx, w.cfg.DeadLetterTopic, l); err != nil {
 				return err
 			}
-			w.env.Add(env.DeadLettered, 1)
+			w.events.Add(events.DeadLettered, 1)
 			log.Error("record failed for good", "to", w.cfg.DeadLetterTopic)
 			return nil
 		case next >= 0:
@@ -107,7 +108,7 @@ func (w *worker) settle(ctx context.Context, r *kgo.Record) error {
 			log.Warn("record failed; will try again through a retry topic", "in", delay)
 			return w.forward(ctx, w.owner.retryTopic(delay), l)
 		default:
-			pause := backoff.Delay(w.cfg.Backoff, math.MaxInt64, failed)
+			pause := backoff.Policy{First: w.cfg.Backoff, Limit: math.MaxInt64}.Ceiling(failed)
 			l.due = now.Add(pause)
 			log.Warn("record failed; will try again in place", "in", pause)
 		}
@@ -128,17 +129,18 @@ func (w *worker) letterOf(r *kgo.Record) (l letter, ours bool) {
 	if l.due.IsZero() {
 		l.due = r.Timestamp.Add(w.stage.delay)
 	}
-	l.due = env.Earlier(l.due, w.env.Clock.Now().Add(w.stage.delay))
+	l.due = timers.Earlier(l.due, w.clock.Now().Add(w.stage.delay))
 	return l, true
 }
 
-func (w *worker) call(ctx context.Context, r *kgo.Record) (err error) {
+func (w *worker) call(ctx context.Context, l letter, r *kgo.Record) (err error) {
+	defer w.watch(l)()
 	defer func() {
 		if v := recover(); v != nil {
 			err = fmt.Errorf("panic: %v\n\n%s", v, debug.Stack())
 		}
 	}()
-	err = w.handle(ctx, r)
+	err = w.handle(ctx, l.forHandler(r))
 	_ = isPermanent(err) // Unwrapping a nil pointer in an error panics, and had better do so here.
 	return err
 }
@@ -151,10 +153,11 @@ func (w *worker) forward(ctx context.Context, topic string, l letter) error {
 		if err == nil {
 			return nil
 		}
-		pause := backoff.Delay(firstWriteBackoff, maxWriteBackoff, failures)
-		again := w.env.Clock.Now().Add(pause)
+		pause := backoff.Policy{First: firstWriteBackoff, Limit: maxWriteBackoff}.Delay(failures)
+		again := w.clock.Now().Add(pause)
 		if w.ended(ctx) == nil {
 			w.log.Error("write failed; the partition waits", "for", pause, "error", err)
+			seam.OfLease(w.stage.lease).Report(err)
 			if stuck = nil; tooLarge(err) {
 				stuck = err
 			}
@@ -169,8 +172,8 @@ func (w *worker) forward(ctx context.Context, topic string, l letter) error {
 }
 
 func (w *worker) waitUntil(ctx context.Context, at time.Time) error {
-	if !at.IsZero() && w.env.Clock.Now().Before(at) {
-		waiting, cancel := w.env.WithDeadline(ctx, at, nil)
+	if !at.IsZero() && w.clock.Now().Before(at) {
+		waiting, cancel := w.clock.WithDeadline(ctx, at, nil)
 		defer cancel()
 		<-waiting.Done()
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/seam"
 )
 
 const (
@@ -28,6 +28,11 @@ type writer struct {
 	client *kgo.Client
 	cancel context.CancelFunc
 
+	// A second client, made when it is first needed, takes what is too large with the first one's codec.
+	newSqueezing func() (*kgo.Client, error)
+	mu           sync.Mutex // guards squeezing
+	squeezing    *kgo.Client
+
 	// One write at a time to each partition keeps every record in a batch of its own, so that
 	// one that is too large takes no other down with it.
 	turns  turns
@@ -35,9 +40,9 @@ type writer struct {
 }
 
 // newWriter connects with the options of l's consumer. The caller closes the writer.
-func newWriter(l *consumer.Lease) (*writer, error) {
+func newWriter(l seam.Lease) (*writer, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	client, err := l.NewClient(ctx,
+	opts := []kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.ProducerLinger(0),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(func(string) func(*kgo.Record, int) int {
@@ -52,13 +57,18 @@ func newWriter(l *consumer.Lease) (*writer, error) {
 		kgo.RecordRetries(3),
 		kgo.UnknownTopicRetries(3),
 		kgo.RecordDeliveryTimeout(writeTimeout),
-		kgo.MetadataMinAge(250*time.Millisecond),
-	)
+		kgo.MetadataMinAge(250 * time.Millisecond),
+	}
+	client, err := l.NewClient(ctx, opts...)
 	if err != nil {
 		cancel()
 		return nil, fmt.Errorf("retry: options of the producer: %w", err)
 	}
 	w := &writer{client: client, cancel: cancel}
+	w.newSqueezing = func() (*kgo.Client, error) {
+		// franz-go holds a record to these limits before it is compressed.
+		return l.NewClient(ctx, append(opts, kgo.WithCompressor(squeezer{}), kgo.ProducerBatchMaxBytes(1<<30), kgo.BrokerMaxWriteBytes(1<<30))...)
+	}
 	manual, _ := client.OptValue(kgo.ManualFlushing).(bool)
 	redirected, _ := client.OptValue(kgo.DefaultProduceTopicAlways).(bool)
 	if manual || redirected { // No option undoes these.
@@ -71,14 +81,32 @@ func newWriter(l *consumer.Lease) (*writer, error) {
 func (w *writer) close() {
 	w.cancel()
 	w.client.Close()
+	if w.squeezing != nil {
+		w.squeezing.Close()
+	}
+}
+
+func (w *writer) squeezingClient() (_ *kgo.Client, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.squeezing == nil {
+		w.squeezing, err = w.newSqueezing()
+	}
+	return w.squeezing, err
 }
 
 // write returns nil once the topic has acknowledged l.
 func (w *writer) write(ctx context.Context, topic string, l letter) error {
-	err := w.produce(ctx, l.record(topic))
+	client := w.client
+	err := w.produce(ctx, client, l.record(topic))
+	if tooLarge(err) && l.compressed {
+		if client, err = w.squeezingClient(); err == nil {
+			err = w.produce(ctx, client, l.record(topic))
+		}
+	}
 	if tooLarge(err) && len(l.message) > shortMessageBytes {
 		l.message = cut(l.message, shortMessageBytes)
-		err = w.produce(ctx, l.record(topic))
+		err = w.produce(ctx, client, l.record(topic))
 	}
 	if err == nil {
 		return nil
@@ -95,7 +123,7 @@ func tooLarge(err error) bool {
 	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
 }
 
-func (w *writer) produce(ctx context.Context, r *kgo.Record) error {
+func (w *writer) produce(ctx context.Context, client *kgo.Client, r *kgo.Record) error {
 	partitions, err := w.width(ctx, r.Topic)
 	if err != nil {
 		return err
@@ -109,7 +137,7 @@ func (w *writer) produce(ctx context.Context, r *kgo.Record) error {
 
 	topic := r.Topic
 	outcome := make(chan error, 1)
-	w.client.Produce(ctx, r, func(_ *kgo.Record, err error) { outcome <- err })
+	client.Produce(ctx, r, func(_ *kgo.Record, err error) { outcome <- err })
 	select {
 	case err = <-outcome:
 	case <-ctx.Done():
@@ -121,7 +149,7 @@ func (w *writer) produce(ctx context.Context, r *kgo.Record) error {
 		}
 	}
 	if errors.Is(err, kerr.UnknownTopicID) { // The topic was recreated, and franz-go would hold on to its old ID.
-		w.client.PurgeTopicsFromProducing(topic)
+		client.PurgeTopicsFromProducing(topic)
 	}
 	return err
 }

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -15,12 +15,15 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/klease-io/klease/internal/backoff"
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
 )
 
 // An archive is a Store and a Format together, with the retries and the checks that the chains need.
+// Its copies differ only in their observers.
 type archive struct {
-	env      *env.Env
+	events   *events.Recorder
+	log      *slog.Logger
 	store    Store
 	format   Format
 	patience time.Duration // with a store that keeps failing, in real time
@@ -30,18 +33,25 @@ type archive struct {
 	encoders    *semaphore.Weighted
 	maxEncoders int
 
-	exclusive atomic.Bool // the store has been seen to refuse a second Create
+	exclusive *atomic.Bool // the store has been seen to refuse a second Create
+	chains    *chains
 
-	mu     sync.Mutex
-	newest map[chainID]Info
+	// observe hears of each failure at doing something, and then of nil if it is got over.
+	observe func(doing string, err error)
 }
 
-func newArchive(e *env.Env, store Store, format Format) *archive {
+func newArchive(shared *seam.Pool, store Store, format Format) archive {
 	n := runtime.GOMAXPROCS(0) + 4
-	return &archive{
-		env: e, store: store, format: format, patience: 2 * time.Minute,
-		encoders: semaphore.NewWeighted(int64(n)), maxEncoders: n, newest: map[chainID]Info{},
+	return archive{
+		events: shared.Events, log: shared.Log, store: store, format: format, patience: 2 * time.Minute,
+		encoders: semaphore.NewWeighted(int64(n)), maxEncoders: n, exclusive: new(atomic.Bool), chains: newChains(),
 	}
+}
+
+func (a *archive) observedBy(observe func(doing string, err error)) archive {
+	observed := *a
+	observed.observe = observe
+	return observed
 }
 
 // lasting marks an error that trying again would not mend.
@@ -50,42 +60,74 @@ type lasting struct{ err error }
 func (l lasting) Error() string { return l.err.Error() }
 func (l lasting) Unwrap() error { return l.err }
 
-// unresolved is a store's failure that was still being retried when the context ended.
-type unresolved struct{ cancelled, last error }
+// slowAfter is how long, in real time, a small request may take before it counts as trouble.
+const slowAfter = 3 * time.Second
 
-func (u unresolved) Error() string   { return fmt.Sprintf("%v (last error: %v)", u.cancelled, u.last) }
-func (u unresolved) Unwrap() []error { return []error{u.cancelled, u.last} }
+var errSlow = errors.New("the store has not answered")
 
-// persist repeats op, with backoff, until it succeeds or patience runs out.
+// persist is retry for small requests, of which it also reports one that hangs.
 func (a *archive) persist(ctx context.Context, doing string, op func() error) error {
-	var giveUpAt time.Time
-	var last error
-	for failures := 1; ; failures++ {
-		err := op()
-		switch {
-		case err == nil:
-			return nil
-		case ctx.Err() != nil && last == nil:
-			return fmt.Errorf("segment: %s: %w", doing, ctx.Err())
-		case ctx.Err() != nil:
-			return unresolved{ctx.Err(), last}
-		case failures == 1:
-			giveUpAt = time.Now().Add(a.patience)
-		}
-		a.env.Add(env.StoreFailed, 1)
-		last = fmt.Errorf("segment: %s: %w", doing, err)
-		_, hopeless := errors.AsType[lasting](err)
-		if hopeless || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENAMETOOLONG) || time.Now().After(giveUpAt) {
-			return last
-		}
-		a.env.Log.Warn("the store failed; will try again", "doing", doing, "error", err)
-		if cancelled := backoff.Sleep(ctx, backoff.Delay(50*time.Millisecond, 5*time.Second, failures)); cancelled != nil {
-			return unresolved{cancelled, last}
-		}
-	}
+	return a.retry(ctx, doing, func() error { return a.reportIfSlow(doing, slowAfter, op) })
 }
 
-// create is Store.Create, where a failure of write's own is lasting and one of the store's is not.
+// reportIfSlow does not give op up: a large file or a long listing may rightly take any time.
+func (a *archive) reportIfSlow(doing string, after time.Duration, op func() error) error {
+	reported := make(chan struct{})
+	slow := time.AfterFunc(after, func() {
+		defer close(reported)
+		a.log.Warn("waiting for the store", "doing", doing)
+		a.observe(doing, fmt.Errorf("segment: %s: %w for %v", doing, errSlow, after))
+	})
+	err := op()
+	if !slow.Stop() {
+		<-reported
+	}
+	return err
+}
+
+// retry repeats op, with backoff, until it succeeds or patience runs out.
+func (a *archive) retry(ctx context.Context, doing string, op func() error) error {
+	var giveUpAt time.Time
+	err := backoff.Policy{First: 50 * time.Millisecond, Limit: 5 * time.Second}.Retry(ctx, op, func(err error, failures int) bool {
+		if ctx.Err() != nil {
+			return false
+		}
+		if failures == 1 {
+			giveUpAt = time.Now().Add(a.patience)
+		}
+		warning := "a segment cannot be encoded yet; will try again"
+		if _, ofFormat := errors.AsType[writeError](err); !ofFormat {
+			warning = "the store failed; will try again"
+			a.events.Add(events.StoreFailed, 1)
+		}
+		a.observe(doing, fmt.Errorf("segment: %s: %w", doing, err))
+		if hopeless(err) || time.Now().After(giveUpAt) {
+			return false
+		}
+		a.log.Warn(warning, "doing", doing, "error", err)
+		return true
+	})
+	if err != nil {
+		return fmt.Errorf("segment: %s: %w", doing, err)
+	}
+	a.observe(doing, nil)
+	return nil
+}
+
+func hopeless(err error) bool {
+	if _, ofFormat := errors.AsType[writeError](err); ofFormat {
+		return !errors.Is(err, ErrUnavailable)
+	}
+	return errors.As(err, new(lasting)) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENAMETOOLONG)
+}
+
+// A writeError is a failure to produce a file's content, for which the store is not to blame.
+type writeError struct{ err error }
+
+func (w writeError) Error() string { return w.err.Error() }
+func (w writeError) Unwrap() error { return w.err }
+
+// create is Store.Create, where a failure of write's own is a writeError.
 func (a *archive) create(ctx context.Context, name string, write func(io.Writer) error) error {
 	var written bool
 	var writeErr error
@@ -100,7 +142,7 @@ func (a *archive) create(ctx context.Context, name string, write func(io.Writer)
 	})
 	switch {
 	case writeErr != nil:
-		return lasting{writeErr}
+		return writeError{writeErr}
 	case err == nil && !written:
 		return lasting{errors.New("the store reported success for a file that was not written")}
 	}

@@ -5,18 +5,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/internal/storage/spool"
+	"github.com/klease-io/klease/internal/timers"
 	"github.com/klease-io/klease/pool"
 )
 
 // Config sets up a Builder. Store and Format are required; zero means the default for the rest.
 type Config struct {
 	Store  Store  // from [OpenDir] or package s3, or your own
-	Format Format // parquet.Format{} or jsonl.Format{}, or your own
+	Format Format // parquet.Format{}, jsonl.Format{}, one from typed.New, or your own
 
 	// A segment is cut at the first of these limits.
 	MaxRows  int64         // 5,000,000
@@ -24,69 +29,32 @@ type Config struct {
 	MaxAge   time.Duration // from the first offset that it passed, on the pool's clock; 10 minutes
 
 	// MaxMemory is for all the records that the Builder has read and not yet published; 256 MiB.
-	// Past it they spill to disk, and segments are not cut short. Fetches and encoders are extra.
+	// Past it they spill to disk, and segments are cut short only if that fails. Fetches and encoders are extra.
 	MaxMemory int64
 
 	// SpillDir is where they spill to. The default is the system's temporary folder.
 	SpillDir string
-}
 
-// An Assignment is one task for a Builder. It ends at the first limit reached, and with none
-// it runs until Stop is closed or its context is cancelled.
-type Assignment struct {
-	Key pool.Key
-
-	// MaxRecords ends it after exactly this many rows.
-	MaxRecords int64
-
-	// MaxDuration ends it this long after the consumer was acquired, on the pool's clock.
-	MaxDuration time.Duration
-
-	// StopAtEnd ends it when the whole topic is published, by whichever member, up to its end as
-	// of the start. So it waits out another process's idle member, and logs what it waits for.
-	StopAtEnd bool
-
-	// Closing Stop seals what is open and ends it.
-	Stop <-chan struct{}
-
-	// OnSegment, if set, gets each segment in place of Result.Segments, which in an assignment with no
-	// limit would grow for ever. It is called for one segment at a time, and publishing waits for it.
-	OnSegment func(Info)
-}
-
-// A Reason says which limit ended an assignment.
-type Reason string
-
-// The reasons.
-const (
-	EndedMaxRecords  Reason = "max_records"
-	EndedMaxDuration Reason = "max_duration"
-	EndedStopAtEnd   Reason = "stop_at_end"
-	EndedStop        Reason = "stop"
-)
-
-// Result is what an assignment did. It is valid after an error too.
-type Result struct {
-	// Segments is what this assignment saw published, each partition's in order. Rivals' results
-	// may overlap, and the store has the last word.
-	Segments []Info
-	Rows     int64 // in those segments
-
-	Reused        bool   // the consumer had been leased before
-	CommitPending bool   // the commit may be behind the segments. No error: the pool keeps trying, and nothing repeats
-	Ended         Reason // empty after an error
+	// Grace is how long a revoke waits for the partition's open segment to be sealed and published, on
+	// the pool's clock. With none, the segment is kept only in case the partition comes back.
+	// Chosen partitions are never revoked, so it does nothing for them.
+	Grace time.Duration
 }
 
 // A Builder turns assignments into segments. Assignments may run side by side, and share MaxMemory.
 type Builder struct {
 	pool    *pool.Pool
-	env     *env.Env
+	clock   *timers.Clock
+	events  *events.Recorder
 	cfg     Config
-	archive *archive
+	archive archive
 	spools  *spool.Space
+
+	slowPoll    time.Duration
+	spillWarned atomic.Int64 // when, in Unix seconds
 }
 
-// NewBuilder checks cfg. A Builder holds nothing between assignments, so it needs no closing.
+// NewBuilder checks cfg. Between assignments a Builder only remembers where chains end, so it needs no closing.
 func NewBuilder(p *pool.Pool, cfg Config) (*Builder, error) {
 	if p == nil {
 		return nil, errors.New("segment: NewBuilder needs a pool")
@@ -102,8 +70,8 @@ func NewBuilder(p *pool.Pool, cfg Config) (*Builder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("segment: %w", err)
 	}
-	b := &Builder{pool: p, env: env.Of(p), cfg: cfg, spools: spools}
-	b.archive = newArchive(b.env, cfg.Store, cfg.Format)
+	b := &Builder{pool: p, clock: seam.Of(p).Clock, events: seam.Of(p).Events, cfg: cfg, spools: spools, slowPoll: slowPoll}
+	b.archive = newArchive(seam.Of(p), cfg.Store, cfg.Format)
 	return b, nil
 }
 
@@ -116,7 +84,7 @@ func (c Config) check() error {
 	}
 	return errors.Join(
 		notNegative("MaxRows", c.MaxRows), notNegative("MaxBytes", c.MaxBytes),
-		notNegative("MaxAge", c.MaxAge), notNegative("MaxMemory", c.MaxMemory))
+		notNegative("MaxAge", c.MaxAge), notNegative("MaxMemory", c.MaxMemory), notNegative("Grace", c.Grace))
 }
 
 func notNegative[T ~int64](name string, limit T) error {
@@ -131,9 +99,29 @@ func notNegative[T ~int64](name string, limit T) error {
 // A store's errors are retried for two minutes, fs.ErrPermission not at all. After that, an error
 // from Poll, or the cancelling of ctx, Run returns the error with what it did publish, and the next
 // assignment reads the rest again. To finish early and keep what was read, close a.Stop instead.
+//
+// A folder in which the chain's end cannot be found holds up its own partition alone. When that
+// is given up, the others are stored up to their present ends before Run returns the error.
 func (b *Builder) Run(ctx context.Context, a Assignment) (Result, error) {
-	if err := errors.Join(notNegative("MaxRecords", a.MaxRecords), notNegative("MaxDuration", a.MaxDuration)); err != nil {
-		return Result{}, err
+	return b.Start(ctx, a).Wait()
+}
+
+// Start begins an assignment, as [Builder.Run] describes, and returns at once. Any error comes from [Task.Wait].
+func (b *Builder) Start(ctx context.Context, a Assignment) *Task {
+	a.Partitions, a.From, a.Until = slices.Clone(a.Partitions), maps.Clone(a.From), maps.Clone(a.Until)
+	t := &Task{job: a, orders: newOrders(a), started: make(chan struct{}), done: make(chan struct{})}
+	go func() {
+		defer close(t.done)
+		defer t.orders.close()
+		t.result, t.err = t.carryOut(ctx, b)
+	}()
+	return t
+}
+
+// warnOfSpill speaks at most once a minute, for all assignments.
+func (b *Builder) warnOfSpill(err error) {
+	now, last := time.Now().Unix(), b.spillWarned.Load()
+	if now-last >= 60 && b.spillWarned.CompareAndSwap(last, now) {
+		b.archive.log.Warn("cannot spill, so segments are cut short to fit in memory; give --spill-dir (Config.SpillDir) a folder with room", "error", err)
 	}
-	return newRun(b, a).run(ctx)
 }

@@ -3,6 +3,7 @@ package segment_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"reflect"
@@ -11,7 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
@@ -167,14 +169,16 @@ func TestPastMaxMemorySegmentsSpillAndAreNotCutShort(t *testing.T) {
 	spill := t.TempDir()
 	cfg := segment.Config{MaxMemory: 64 << 10, SpillDir: spill}
 
-	// With nowhere to spill it fails, which shows that it does not just take more memory.
-	p := kt.NewProcess(t)
-	b := s.builder(p.Pool, cfg)
+	// With nowhere to spill it says so, which shows that it does not just take more memory.
+	var log kt.Log
+	cramped := newSite(t, s.inAnotherGroup().Topic)
+	b := cramped.builder(kt.NewProcessWith(t, pool.Config{Logger: log.Logger()}, pool.ConsumerConfig{}).Pool, cfg)
 	kt.Must(t, os.Remove(spill))
-	_, err := s.run(b, segment.Assignment{MaxRecords: 40 * partitions})
-	kt.Says(t, err, "spilling records to disk", spill)
+	cramped.mustRun(b, segment.Assignment{MaxRecords: 40 * partitions})
+	kt.Says(t, errors.New(log.String()), "spilling records to disk", spill, "--spill-dir")
+	cramped.storedOnce(40, all...)
 
-	kt.Must(t, os.Mkdir(spill, 0o700))
+	b = s.builder(kt.NewProcess(t).Pool, cfg)
 	kt.Equal(t, "segments", len(s.mustRun(b, segment.Assignment{MaxRecords: 40 * partitions}).Segments), partitions)
 	s.storedOnce(40, all...)
 }
@@ -189,7 +193,7 @@ func TestReadingGoesOnWhileSegmentsArePublishedUpToAPoint(t *testing.T) {
 	store, arrived, open := gated(s.store)
 	p := kt.NewProcess(t, kgo.FetchMaxPartitionBytes(1))
 	wait := s.start(s.builder(p.Pool, segment.Config{Store: store, MaxRows: 10}), segment.Assignment{StopAtEnd: true})
-	read := func() int64 { return env.Of(p.Pool).Count(env.RowRead) }
+	read := func() int64 { return seam.Of(p.Pool).Events.Count(events.RowRead) }
 
 	<-arrived
 	kt.Await(t, func() error { return kt.Want("it reads on", read() > 50, true) })

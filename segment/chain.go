@@ -9,33 +9,9 @@ import (
 	"iter"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/klease-io/klease/internal/consumer"
 	"github.com/klease-io/klease/internal/storage/layout"
 )
-
-type chainID struct {
-	source    layout.Manifest
-	partition int32
-}
-
-// chainEnds is the run's Resumer: every claim begins where its chain ends.
-func (r *run) chainEnds(ctx context.Context, partitions []int32) []consumer.Answer {
-	answers := make([]consumer.Answer, len(partitions))
-	var lookups errgroup.Group
-	lookups.SetLimit(16)
-	for i, partition := range partitions {
-		lookups.Go(func() error {
-			last, ok, err := r.archive.last(ctx, chainID{r.source, partition})
-			r.noteUnresolved(err)
-			answers[i] = consumer.Answer{Position: consumer.Position{Offset: last.End, Epoch: last.LeaderEpoch}, OK: ok, Err: err}
-			return nil
-		})
-	}
-	_ = lookups.Wait() // The errors are in the answers.
-	return answers
-}
 
 // last returns the newest segment of a chain. Once one is known, that takes the same few
 // requests however long the chain is.
@@ -43,11 +19,11 @@ func (a *archive) last(ctx context.Context, chain chainID) (last Info, ok bool, 
 	if err := ctx.Err(); err != nil {
 		return Info{}, false, err
 	}
-	known, _ := a.known(chain)
+	known, _ := a.chains.known(chain)
 	prefix := layout.ChainPrefix(chain.source.Topic, chain.partition)
 	err = a.persist(ctx, "finding the last segment in "+prefix+"*", func() error {
 		// From just below the known name, which shows whether that segment is still there.
-		name, err := a.lastName(ctx, chain, known.Name[:max(0, len(known.Name)-1)])
+		name, err := a.lastName(ctx, chain, justBelow(known.Name))
 		if err == nil && name == "" && known.Name != "" {
 			name, err = a.lastName(ctx, chain, "")
 		}
@@ -57,11 +33,91 @@ func (a *archive) last(ctx context.Context, chain chainID) (last Info, ok bool, 
 		}
 		return err
 	})
-	if err == nil {
-		a.replace(chain, known, last)
+	if err != nil {
+		return Info{}, false, err
 	}
-	return last, ok && err == nil, err
+	if !ok && known.Name != "" {
+		a.log.Warn("every segment of a partition has been deleted, so "+nameUsedAgain, "name", chain.nameAt(0))
+	}
+	a.chains.replace(chain, known, last)
+	return last, ok, nil
 }
+
+const nameUsedAgain = "the first name is used again, for other records: expiry must keep each partition's newest segment"
+
+func (c chainID) nameAt(start int64) string {
+	return layout.Place{Topic: c.source.Topic, Partition: c.partition, Start: start, Extension: c.source.Extension}.Name()
+}
+
+// stillHas reports whether the store has a segment as it was remembered or, for the zero Info, still
+// has none. It takes one request. Whether a later one has been added, Create tells.
+func (a *archive) stillHas(ctx context.Context, chain chainID, last Info) (same bool, err error) {
+	if last.Name == "" {
+		_, exists, err := a.last(ctx, chain)
+		return !exists, err
+	}
+	err = a.persist(ctx, "checking "+last.Name, func() error {
+		stored, err := a.readInfo(ctx, chain, last.Name)
+		if same = err == nil && stored.End == last.End; errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	return same, err
+}
+
+// between returns the segments that have any of the offsets from start up to end, in a chain whose newest is last.
+func (a *archive) between(ctx context.Context, chain chainID, last Info, start, end int64) (infos []Info, err error) {
+	if end = min(end, last.End); start >= end {
+		return nil, nil
+	}
+	if last.Start <= start {
+		return []Info{last}, nil
+	}
+	var names []string
+	err = a.persist(ctx, "listing the segments in "+layout.ChainPrefix(chain.source.Topic, chain.partition)+"*", func() (err error) {
+		first := chain.nameAt(start)
+		if names, err = a.namesBetween(ctx, chain, justBelow(first), start, end); err == nil && (len(names) == 0 || names[0] != first) {
+			names, err = a.namesBetween(ctx, chain, "", start, end) // A store lists forward only, and start lies inside a segment.
+		}
+		return err
+	})
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = a.persist(ctx, "reading "+names[i], func() error {
+			info, err := a.readInfo(ctx, chain, names[i])
+			if err == nil {
+				infos = append(infos, info)
+			}
+			if errors.Is(err, fs.ErrNotExist) { // It has just expired.
+				return nil
+			}
+			return err
+		})
+	}
+	return infos, err
+}
+
+// namesBetween lists the last segment that begins at or below start, and those after it that begin below end.
+func (a *archive) namesBetween(ctx context.Context, chain chainID, after string, start, end int64) (names []string, err error) {
+	for name, err := range a.store.List(ctx, layout.ChainPrefix(chain.source.Topic, chain.partition), after) {
+		if err != nil {
+			return nil, err
+		}
+		switch place, ok := layout.Parse(name); {
+		case !ok || place.Extension != chain.source.Extension:
+		case place.Start >= end:
+			return names, nil
+		case place.Start <= start:
+			names = append(names[:0], name)
+		default:
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+// justBelow returns a place in a listing from which name comes first.
+func justBelow(name string) string { return name[:max(0, len(name)-1)] }
 
 func (a *archive) lastName(ctx context.Context, chain chainID, after string) (last string, err error) {
 	for name, err := range a.store.List(ctx, layout.ChainPrefix(chain.source.Topic, chain.partition), after) {
@@ -85,7 +141,7 @@ func (a *archive) readInfo(ctx context.Context, chain chainID, name string) (inf
 	if err != nil {
 		return Info{}, err
 	}
-	stored := layout.Manifest{ClusterID: info.ClusterID, Topic: info.Topic, TopicID: info.TopicID, Extension: chain.source.Extension}
+	stored := info.source(chain.source.Extension)
 	if err := chain.source.Differs(stored); err != nil {
 		return Info{}, lasting{fmt.Errorf("%s %w; %s", name, err, startAnew)}
 	}
@@ -100,12 +156,16 @@ func (a *archive) readInfo(ctx context.Context, chain chainID, name string) (inf
 // publish adds a segment to its chain, and returns the one that is there now: this one, or a rival's.
 func (a *archive) publish(ctx context.Context, source layout.Manifest, info Info, records iter.Seq2[*kgo.Record, error]) (winner Info, err error) {
 	chain := chainID{source, info.Partition}
-	err = a.persist(ctx, "publishing "+info.Name, func() error {
+	doing := "publishing " + info.Name
+	defer a.observe(doing, nil) // If it is given up, the caller has the error or no longer wants the segment.
+	err = a.retry(ctx, doing, func() error {
 		// For one try only, so that a partition whose uploads fail does not keep the others waiting.
 		if err := a.encoders.Acquire(ctx, 1); err != nil {
 			return err
 		}
-		err := a.create(ctx, info.Name, func(w io.Writer) error { return a.encode(ctx, w, info, records) })
+		err := a.reportIfSlow(doing, a.patience/4, func() error {
+			return a.create(ctx, info.Name, func(w io.Writer) error { return a.encode(ctx, w, info, records) })
+		})
 		a.encoders.Release(1)
 		if winner = info; errors.Is(err, fs.ErrExist) {
 			winner, err = a.readInfo(ctx, chain, info.Name)
@@ -113,7 +173,7 @@ func (a *archive) publish(ctx context.Context, source layout.Manifest, info Info
 		return err
 	})
 	if err == nil {
-		a.advance(chain, winner)
+		a.chains.advance(chain, winner)
 	}
 	return winner, err
 }
@@ -140,30 +200,4 @@ func (a *archive) encode(ctx context.Context, w io.Writer, info Info, records it
 		return fmt.Errorf("the format took %d of %d records", taken, info.Rows)
 	}
 	return err
-}
-
-// known returns the newest segment that has been seen of a chain.
-func (a *archive) known(chain chainID) (Info, bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	info, ok := a.newest[chain]
-	return info, ok
-}
-
-func (a *archive) advance(chain chainID, info Info) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if info.End > a.newest[chain].End {
-		a.newest[chain] = info
-	}
-}
-
-// replace takes the store's word over what was known before asking, even if the chain has shrunk.
-func (a *archive) replace(chain chainID, before, found Info) {
-	a.mu.Lock()
-	if a.newest[chain].Name == before.Name {
-		delete(a.newest, chain)
-	}
-	a.mu.Unlock()
-	a.advance(chain, found)
 }

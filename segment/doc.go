@@ -11,6 +11,11 @@
 //   - Nothing is marked until it is durable.
 //   - Reading goes on while segments are encoded and published, within MaxMemory.
 //   - A store's failure loses nothing: the next assignment reads the rest again.
+//   - An assignment of chosen partitions and ranges can be sent twice, and replicas can be brought
+//     to one end, with the same bytes. See [Assignment] and [Task].
+//   - With a Grace, a partition's open segment is published before a revoke. One whose partition
+//     was lost is kept in case it comes back.
+//   - While a partition is owned without a break, an assignment asks the store about it only to write to it.
 //   - A topic's folder belongs to one cluster, one topic ID and one format.
 //   - Records are kept exactly. Null differs from empty, and headers keep their order and repeats.
 //

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// infoVersion is the newest version of Info, and of the files that hold one.
-	infoVersion = 1
+	// infoVersion is the version of a raw segment's Info.
+	infoVersion = layout.RawVersion
 
 	// maxInfoBytes keeps an Info within a gzip header's extra field.
 	maxInfoBytes = 60 << 10
@@ -23,7 +23,7 @@ const (
 // whose Unmarshal refuses an Info that contradicts itself, comes from a newer klease or
 // is over 60 KiB.
 type Info struct {
-	Version int    // of the stored form; zero is written as the current one
+	Version int    // of the stored form: 1, or 2 in a typed segment. Zero is written as 1
 	Name    string // in the store
 
 	ClusterID string
@@ -44,6 +44,11 @@ type Info struct {
 	// LeaderEpoch is the epoch in which offset End-1 was written, or -1 if that is not known.
 	// It tells whether the log was truncated since.
 	LeaderEpoch int32
+}
+
+// source returns the manifest of the folder that the segment belongs in.
+func (i Info) source(extension string) layout.Manifest {
+	return layout.Manifest{ClusterID: i.ClusterID, Topic: i.Topic, TopicID: i.TopicID, Extension: extension, Typed: i.Version == layout.TypedVersion}
 }
 
 // A Range is a run of offsets, End excluded.
@@ -91,7 +96,7 @@ func (i *Info) UnmarshalJSON(data []byte) error {
 	if len(data) > maxInfoBytes {
 		return fmt.Errorf("segment info of %d bytes is over the limit of %d", len(data), maxInfoBytes)
 	}
-	if err := layout.CheckVersion(data, infoVersion); err != nil {
+	if err := layout.CheckVersion(data, layout.TypedVersion); err != nil {
 		return fmt.Errorf("segment info: %w", err)
 	}
 	s := storedInfo{LeaderEpoch: -1}

@@ -17,8 +17,10 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
@@ -66,7 +68,7 @@ func TestAPausedRivalNeitherRepeatsNorLosesARecord(t *testing.T) {
 			open()
 			kt.Must(t, wait().err)
 			s.storedOnce(200, 0)
-			kt.Equal(t, "there was a conflict", env.Of(paused.Pool).Count(env.PublishConflict) > 0, rivalRows != 60)
+			kt.Equal(t, "there was a conflict", seam.Of(paused.Pool).Events.Count(events.PublishConflict) > 0, rivalRows != 60)
 			kt.Equal(t, "the commit", s.Committed(0), 200)
 		})
 	}
@@ -204,12 +206,12 @@ func TestADamagedOrNewerFileIsAnErrorAndNoReasonToStartAgain(t *testing.T) {
 	first, err := os.ReadFile(s.path(0))
 	kt.Must(t, err)
 	var newer strings.Builder
-	kt.Must(t, parquet.Format{}.Write(t.Context(), &newer, segment.Info{Version: 2}, func(func(*kgo.Record, error) bool) {}))
+	kt.Must(t, parquet.Format{}.Write(t.Context(), &newer, segment.Info{Version: 3}, func(func(*kgo.Record, error) bool) {}))
 
 	for _, c := range []struct{ path, content, want string }{
 		{manifest, `{"version":1,"top`, "cannot read"},
 		{manifest, "", "cannot read"},
-		{manifest, `{"version":2,"topic":7}`, "upgrade klease"},
+		{manifest, `{"version":3,"topic":7}`, "upgrade klease"},
 		{s.path(10), "", "cannot read"},
 		{s.path(10), string(first[:len(first)-20]), "cannot read"},
 		{s.path(10), string(first), "not what its name says"},
@@ -347,4 +349,29 @@ func TestAStoreOrAFormatThatWouldLoseRecordsIsRefused(t *testing.T) {
 	}
 	kt.Equal(t, "the chain", s.chain(0), "")
 	kt.Equal(t, "the commit", s.Committed(0), -1)
+}
+
+func TestAFolderOutlivesTheUpgradeInWhichItsTopicGainsAnID(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	// The third stands for a process that has run since before the upgrade.
+	for _, hasID := range []bool{false, true, false, true} {
+		s.Produce(10, 0)
+		p := kt.NewProcess(t)
+		p.Wire.AmendMetadata(func(resp *kmsg.MetadataResponse) {
+			for i := 0; i < len(resp.Topics) && !hasID; i++ {
+				resp.Topics[i].TopicID = [16]byte{}
+			}
+		})
+		result := s.mustRun(s.builder(p.Pool, segment.Config{}), segment.Assignment{MaxRecords: 10})
+		kt.Equal(t, "the segment has an ID", result.Segments[0].TopicID != "", hasID)
+		kt.Must(t, p.Close(kt.Context(t)))
+	}
+	s.storedOnce(40, 0)
+
+	// The manifest will never have an ID, but the newest segment does.
+	s.Recreate(1)
+	s.Produce(50, 0)
+	_, err := s.drain(segment.Config{}, pool.ConsumerConfig{})
+	kt.Says(t, err, "another topic named")
 }

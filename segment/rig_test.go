@@ -19,6 +19,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	kt.WaitTogether()
 	goleak.VerifyTestMain(m, // The AWS SDK keeps idle connections.
 		goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"), goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"))
 }

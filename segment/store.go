@@ -2,6 +2,7 @@ package segment
 
 import (
 	"context"
+	"errors"
 	"io"
 	"iter"
 
@@ -36,14 +37,23 @@ type File interface {
 // timestamp, key, value and headers exactly: null differs from empty, and headers keep their
 // order and repeats.
 //
+// A Format with a method Typed() bool that returns true, as package typed's, has folders of its
+// own kind, which other formats refuse. A type that wraps one must pass that method on.
+//
 // A Format is used from many goroutines. Package segmenttest checks one against these rules.
 type Format interface {
 	// Extension ends the name of every file, and starts with a dot.
 	Extension() string
 
-	// Write writes info and the records. It may use each record only until it asks for the next.
+	// Write writes info and the records. It may use each record only until it asks for the next,
+	// and may go over them more than once. Its error ends the assignment, unless it is w's or
+	// matches [ErrUnavailable].
 	Write(ctx context.Context, w io.Writer, info Info, records iter.Seq2[*kgo.Record, error]) error
 
 	// Read returns what Write wrote. It touches the records only if they are iterated.
 	Read(ctx context.Context, f File) (Info, iter.Seq2[*kgo.Record, error], error)
 }
+
+// ErrUnavailable is matched by an error of a Format's Write that time may mend, such as a schema
+// registry that is away. The segment waits, as it does for a store that fails.
+var ErrUnavailable = errors.New("a service that the format needs is unavailable")

@@ -13,7 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/klease-io/klease/internal/cli/verify"
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment"
@@ -82,8 +83,8 @@ func (f *runFlags) run(a *app, out io.Writer) error {
 func (f *runFlags) store(a *app, in ingest, keys []pool.Key, out io.Writer) error {
 	stopping, stop := context.WithCancel(a.stopping)
 	defer stop()
-	figures := env.Of(in.pool)
-	stopProgress := a.showProgress(func() (int64, int64) { return figures.Count(env.RowRead), figures.Count(env.SegmentPublished) })
+	figures := seam.Of(in.pool).Events
+	stopProgress := a.showProgress(func() (int64, int64) { return figures.Count(events.RowRead), figures.Count(events.SegmentPublished) })
 
 	results := make([]segment.Result, len(keys))
 	segments := make([]int64, len(keys))

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/cli/verify"
-	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/storage/dirstore/readonly"
 )
 
@@ -61,7 +61,7 @@ func (a *app) connect(f *kafkaFlags) (*kgo.Client, error) {
 	return kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(strings.Split(s.Brokers, ",")...),
 		kgo.ClientID("klease"),
-		kgo.WithLogger(consumer.ClientLog(a.log)),
+		kgo.WithLogger(kafka.ClientLog(a.log)),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 	}, theirs...)...)
 }

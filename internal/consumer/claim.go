@@ -2,102 +2,95 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
+
+	"github.com/klease-io/klease/internal/consumer/partition"
+	"github.com/klease-io/klease/internal/kafka"
 )
 
 // A Claim is one unbroken run of one partition under one lease.
 type Claim struct {
 	lease   *Lease
-	p       *partition
-	start   Position
+	p       *owned
+	start   int64
 	resumed bool
 
-	// Consumer.mu guards the rest.
-	life   signal // fired when the claim ends
-	held   bool
-	warned bool // Poll has reported the partition's stall
+	// The consumer's mutex guards the rest.
+	life     signal // fired when the claim ends
+	revoking chan struct{}
 }
 
-// claimLocked returns p's claim, which it begins if there is none.
-func (l *Lease) claimLocked(p *partition) *Claim {
+// claimLocked returns p's claim, which it begins if there is none. p must be Claimable.
+func (l *Lease) claimLocked(p *owned) *Claim {
 	if p.claim == nil {
-		p.claim = &Claim{lease: l, p: p, start: p.marked}
-		l.claimed = true
+		p.Claim()
+		p.claim = &Claim{lease: l, p: p, start: p.Position()}
+		p.claimedBy, l.claimed = l.c.leases.count, true
 	}
 	return p.claim
 }
 
-// rewindLocked ends p's claim, if it has one, and goes back to the mark.
-func (c *Consumer) rewindLocked(p *partition, cause error) {
-	if p.claim == nil {
-		return
-	}
-	p.claim.life.fire(cause)
-	p.claim = nil
-	p.moveTo(p.marked)
-}
-
-// takeClaimLocked ends p's claim against its holder's will.
-func (c *Consumer) takeClaimLocked(p *partition) {
-	if p.claim != nil && p.unmarked() {
-		p.claim.lease.workLost = true
-	}
-	c.rewindLocked(p, ErrClaimEnded)
+func (cl *Claim) endLocked(cause error) {
+	cl.life.fire(cause)
+	cl.p.claim = nil
 }
 
 // Partition returns the partition's number.
-func (cl *Claim) Partition() int32 { return cl.p.id }
+func (cl *Claim) Partition() int32 { return cl.p.ID() }
 
 // Start returns where the claim began.
-func (cl *Claim) Start() Position { return cl.start }
+func (cl *Claim) Start() int64 { return cl.start }
 
-// PositionAt adds the leader epoch to offset, if that is where the last batch ended.
-func (cl *Claim) PositionAt(offset int64) Position {
-	c := cl.lease.c
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if cl.p.delivered.Offset == offset {
-		return cl.p.delivered
-	}
-	return Position{offset, noEpoch}
-}
+// Resumed reports whether the claim began at From, or at an answer of the lease's Resumer.
+func (cl *Claim) Resumed() bool { return cl.resumed }
 
 // HasCommit reports whether the group is known to have a commit for the partition.
-func (cl *Claim) HasCommit() bool {
-	c := cl.lease.c
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return cl.p.committed != noOffset
-}
+func (cl *Claim) HasCommit() bool { return cl.offsets().Committed != kafka.NoOffset }
 
-// Resumed reports whether the claim began at an answer of the lease's Resumer.
-func (cl *Claim) Resumed() bool { return cl.resumed }
+// End returns where the log was last heard to end, or NoOffset.
+func (cl *Claim) End() int64 { return cl.offsets().End }
+
+// FromStart reports whether the claim began where Latest or At put the partition.
+func (cl *Claim) FromStart() bool { return !cl.resumed && cl.offsets().Start == cl.start }
+
+func (cl *Claim) offsets() partition.Offsets {
+	cl.lease.c.mu.Lock()
+	defer cl.lease.c.unlock()
+	return cl.p.Offsets()
+}
 
 // Context is cancelled when the claim ends.
 func (cl *Claim) Context() context.Context {
-	c := cl.lease.c
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	cl.lease.c.mu.Lock()
+	defer cl.lease.c.unlock()
 	return cl.life.context()
 }
 
-func (cl *Claim) useLocked() error {
-	if err := cl.lease.useLocked(); err != nil {
-		return err
+// Revoking is closed when a revoke is announced.
+func (cl *Claim) Revoking() <-chan struct{} {
+	cl.lease.c.mu.Lock()
+	defer cl.lease.c.unlock()
+	return cl.revokingLocked()
+}
+
+func (cl *Claim) revokingLocked() chan struct{} {
+	if cl.revoking == nil {
+		cl.revoking = make(chan struct{})
 	}
-	if cl.life.fired() {
-		return fmt.Errorf("%w: partition %d", ErrClaimEnded, cl.p.id)
-	}
-	return nil
+	return cl.revoking
 }
 
 // locked runs change if the claim is live.
 func (cl *Claim) locked(change func(*Consumer) error) error {
 	c := cl.lease.c
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err := cl.useLocked(); err != nil {
+	defer c.unlock()
+	if err := cl.lease.useLocked(); err != nil {
 		return err
+	}
+	if cl.life.fired() {
+		return fmt.Errorf("%w: partition %d", cl.life.cause, cl.p.ID())
 	}
 	return change(c)
 }
@@ -108,98 +101,47 @@ func (cl *Claim) Mark(start, next int64) error {
 }
 
 func (cl *Claim) markLocked(start, next int64) error {
-	moved, err := cl.p.mark(start, next)
+	c, p := cl.lease.c, cl.p
+	effects, err := p.Mark(start, next)
 	if err != nil {
-		return fmt.Errorf("lease: marking partition %d: %w", cl.p.id, err)
+		return fmt.Errorf("lease: marking partition %d: %w", p.ID(), err)
 	}
-	if moved {
-		cl.lease.c.pendLocked(cl.p, cl.lease)
+	if len(effects) > 0 {
+		p.markedBy = cl.lease
+		c.applyLocked(p, effects)
+	}
+	if p.Stage() == partition.Revoking {
+		c.changed.pulse()
 	}
 	return nil
 }
 
-// Hold stops or restarts the delivery of the claim's records, for a holder that has enough of them
-// for now. The other partitions go on. A hold ends with its claim.
-func (cl *Claim) Hold(held bool) {
-	_ = cl.locked(func(c *Consumer) error { // An ended claim has nothing to hold.
-		cl.held = held
-		if !held {
-			c.wakeLocked()
-		}
-		return nil
-	})
-}
-
-// Restart ends the claim. The next one begins at the mark, or where the Resumer says.
-func (cl *Claim) Restart() {
-	_ = cl.locked(func(c *Consumer) error { // An ended claim needs no restart.
-		c.rewindLocked(cl.p, ErrClaimEnded)
-		c.shuffled.pulse()
+// Pause stops or restarts the claim's records. An ended claim has none to stop.
+func (cl *Claim) Pause(on bool) {
+	_ = cl.locked(func(c *Consumer) error {
+		c.stepLocked(cl.p, partition.Paused{On: on})
 		c.wakeLocked()
 		return nil
 	})
 }
 
-// Seek moves the position and the mark, begins a new claim there, and commits.
-func (cl *Claim) Seek(ctx context.Context, offset int64) error {
-	if err := cl.lease.enter(); err != nil {
-		return err
-	}
-	defer cl.lease.leave()
-	if offset < 0 {
-		return fmt.Errorf("lease: cannot seek partition %d to the negative offset %d", cl.p.id, offset)
-	}
-	if err := cl.jump(offset); err != nil {
-		return err
-	}
-	if err := cl.lease.c.commit(ctx); err != nil {
-		return err
-	}
-	c := cl.lease.c
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if cl.p.pending && !c.ownsLocked(cl.p) {
-		return fmt.Errorf("%w: partition %d went before the seek was committed", ErrClaimEnded, cl.p.id)
-	}
-	return nil
-}
-
-func (cl *Claim) jump(offset int64) error {
-	c := cl.lease.c
-	c.journaling.Lock()
-	defer c.journaling.Unlock()
-	if err := cl.locked(func(*Consumer) error { return nil }); err != nil {
-		return err
-	}
-	// First of all, or after a crash the old mark would undo a seek backward.
-	if err := c.cfg.Journal.Delete(c.cfg.Key, cl.p.id); err != nil {
-		return fmt.Errorf("lease: seeking partition %d: %w", cl.p.id, err)
-	}
+// Rewind ends the claim. The next one begins at the mark, or where the Resumer says.
+func (cl *Claim) Rewind() error {
 	return cl.locked(func(c *Consumer) error {
-		cl.life.fire(ErrClaimEnded)
-		cl.p.claim = nil
-		if cl.p.stage == stalled {
-			cl.p.refetch(cl.p.delivered) // Even a seek to the same offset deserves another try.
-		}
-		c.overrideLocked(cl.p, Position{offset, noEpoch}, cl.lease)
-		cl.lease.claimLocked(cl.p)
-		c.shuffled.pulse()
-		c.wakeLocked()
+		cl.p.Rewind()
+		cl.endLocked(partition.ErrMoved)
+		c.ownership.claimsChangedLocked()
 		return nil
 	})
 }
 
-// overrideLocked puts p where its holder says, whatever the commit and the journal say.
-func (c *Consumer) overrideLocked(p *partition, at Position, by *Lease) {
-	if at.Offset != p.marked.Offset {
-		p.failedAt = noOffset
+// stallLocked returns why the claim's partition is stalled, or nil.
+func (cl *Claim) stallLocked() error { return cl.named(cl.p.Stall()) }
+
+// named adds the claim to an error that a Seek on it would mend.
+func (cl *Claim) named(err error) error {
+	if outside, ok := errors.AsType[*partition.OutOfRangeError](err); ok {
+		return &OutOfRangeError{*outside, cl}
 	}
-	p.moveTo(at)
-	p.forgiven = min(p.forgiven, p.skipTo)
-	if p.stage == needsAnchor {
-		p.stage = reading
-	}
-	if p.pending || at.Offset != p.committed {
-		c.pendLocked(p, by)
-	}
+	return err
 }

@@ -1,77 +1,41 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/klease-io/klease/internal/backoff"
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/consumer/partition"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/perturb"
+	"github.com/klease-io/klease/internal/timers"
 )
 
-const (
-	// On the pool's clock.
-	commitDelay      = time.Second // from a mark to its commit in the background
-	maxCommitBackoff = 15 * time.Second
-
-	// In real time. A revoke's commit holds up the whole group, so an attempt is short.
-	attemptTimeout = 4 * time.Second
-	commitTimeout  = 9 * time.Second // room for the attempt before ours, and ours
-)
-
-type commitState struct {
+// The committer sends marks, one attempt at a time.
+//
+// franz-go would send a commit that began before a rebalance after it, for partitions that have
+// moved on. So no period of ownership ends while an attempt is under way: a revoke cancels that
+// attempt, waits for it to return, and lets no other begin until the partitions have gone.
+type committer struct {
+	c        *Consumer
+	timer    *timers.Timer
 	due      time.Time // what the timer is set for, or zero
 	failures int       // in a row, in the background
 
-	// franz-go would send a commit that began before a rebalance after it, for partitions that
-	// have moved on. So a surrender cancels the attempt in flight, and holds back the next.
-	cancel     context.CancelCauseFunc
-	surrenders int
-	free       signal // no surrender is left
+	cancel   context.CancelCauseFunc // of the attempt under way; nil if there is none
+	queue    []uint64                // the attempts that wait, by number
+	attempts uint64
+	revokes  int // under way
 }
 
 var errRebalancing = errors.New("the group is rebalancing")
-
-func (s *commitState) holdBack() {
-	s.surrenders++
-	if s.cancel != nil {
-		s.cancel(errRebalancing)
-	}
-}
-
-func (s *commitState) letGo() {
-	if s.surrenders--; s.surrenders == 0 {
-		s.free.pulse()
-	}
-}
-
-// Uncommitted is a mark that the broker is not known to have.
-type Uncommitted struct {
-	Key       Key
-	Partition int32
-	Mark      int64
-}
-
-func describeMarks(marks []Uncommitted) string {
-	words := make([]string, len(marks))
-	for i, m := range marks {
-		words[i] = fmt.Sprintf("partition %d at %d", m.Partition, m.Mark)
-	}
-	return strings.Join(words, ", ")
-}
-
-// PendingError matches ErrCommitPending and names the marks, which belong to one key.
-func PendingError(marks []Uncommitted) error {
-	key := marks[0].Key
-	return fmt.Errorf("%w for topic %q, group %q: %s", ErrCommitPending, key.Topic, key.Group, describeMarks(marks))
-}
 
 // Commit sends the marks now.
 func (l *Lease) Commit(ctx context.Context) error {
@@ -80,16 +44,21 @@ func (l *Lease) Commit(ctx context.Context) error {
 		return err
 	}
 	defer l.leave()
-	err := c.commit(ctx)
+	err := c.commits.commit(ctx)
 
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.unlock()
 	if c.closed {
 		return errors.Join(l.life.cause, err)
 	}
 	if l.marksDropped {
 		l.marksDropped = false
-		return errors.Join(fmt.Errorf("%w: a partition went before its marks were committed", ErrClaimEnded), err)
+		return errors.Join(fmt.Errorf("%w: a partition went before its marks were committed", partition.ErrClaimEnded), err)
+	}
+	for p := range c.parts.all() {
+		if err == nil && c.lease == l && p.Refuted() {
+			return p.claim.stallLocked()
+		}
 	}
 	return err
 }
@@ -98,199 +67,235 @@ func (l *Lease) Commit(ctx context.Context) error {
 func (l *Lease) CommitSoon() {
 	c := l.c
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !slices.ContainsFunc(c.parts, func(p *partition) bool { return p != nil && p.journaled() }) {
-		c.scheduleLocked(c.env.Clock.Now())
+	defer c.unlock()
+	if !slices.ContainsFunc(c.parts, func(p *owned) bool { return p != nil && p.Failing() }) {
+		c.commits.setTimerLocked(c.cfg.Clock.Now())
 	}
 }
 
-// pendLocked notes that p's mark needs a commit. by is the lease that moved it, if one did.
-func (c *Consumer) pendLocked(p *partition, by *Lease) {
-	p.pending = true
-	if by != nil {
-		p.markedBy = by
-	}
+func (m *committer) scheduleLocked(p *owned) {
 	if p.pendingSince.IsZero() {
-		p.pendingSince = c.env.Clock.Now()
+		p.pendingSince = m.c.cfg.Clock.Now()
 	}
-	if c.commits.due.IsZero() {
-		c.scheduleLocked(c.env.Clock.Now().Add(commitDelay))
-	}
-}
-
-func (c *Consumer) scheduleLocked(at time.Time) {
-	if !c.closed {
-		c.commits.due = at
-		c.commitTimer.Set(at)
+	if m.due.IsZero() {
+		m.setTimerLocked(m.c.cfg.Clock.Now().Add(commitDelay))
 	}
 }
 
-func (c *Consumer) commitInBackground() {
-	began := c.env.Clock.Now()
+func (m *committer) setTimerLocked(at time.Time) {
+	if !m.c.closed {
+		m.due = at
+		m.timer.Set(at)
+	}
+}
+
+func (m *committer) inBackground() {
+	c := m.c
+	began := c.cfg.Clock.Now()
 	c.mu.Lock()
-	c.commits.due = time.Time{} // A mark from here on sets the timer again.
-	c.mu.Unlock()
+	m.due = time.Time{} // A mark from here on sets the timer again.
+	c.unlock()
 
-	err := c.commit(c.ctx)
+	err := m.commit(c.ctx)
 	if err == nil || c.ctx.Err() != nil || errors.Is(err, ErrTopicRecreated) {
 		return
 	}
 	c.mu.Lock()
-	c.commits.failures++
-	c.scheduleLocked(began.Add(backoff.Delay(commitDelay, maxCommitBackoff, c.commits.failures)))
-	c.mu.Unlock()
+	m.failures++
+	m.setTimerLocked(began.Add(commitBackoff.Delay(m.failures)))
+	c.unlock()
 	c.log.Warn("commit failed; will try again", "error", err)
 }
 
-func (c *Consumer) pendingLocked() (marks []Uncommitted) {
-	for p := range c.owned() {
-		if p.pending {
-			marks = append(marks, Uncommitted{c.cfg.Key, p.id, p.marked.Offset})
+func (m *committer) pendingLocked() (marks []Uncommitted) {
+	for p := range m.c.parts.all() {
+		if p.Pending() {
+			marks = append(marks, Uncommitted{m.c.cfg.Key, p.ID(), p.Offsets().Mark})
 		}
 	}
 	return marks
 }
 
-// commit sends whatever is pending. If that fails, the marks are in the journal before it returns.
-func (c *Consumer) commit(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
+// commit sends whatever is pending. If that fails, the marks are in the journal before it returns, or the error says why not.
+func (m *committer) commit(ctx context.Context) error {
+	c := m.c
+	// The disk gets its moment even from a caller that has given up: after a signal, a crash is likeliest.
+	disk, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
 	defer cancel()
-	cause := c.attempt(ctx)
+	ctx, cancel = context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+
+	c.mu.Lock()
+	journaled := slices.ContainsFunc(c.parts, func(p *owned) bool { return p != nil && p.Failing() })
+	cause := m.attemptRelocking(ctx, false)
 	for errors.Is(cause, errRebalancing) && ctx.Err() == nil {
-		cause = c.attempt(ctx)
+		cause = m.attemptRelocking(ctx, false)
 	}
 	var left []Uncommitted
 	if cause != nil {
-		c.mu.Lock()
-		left = c.pendingLocked()
-		for _, m := range left {
-			c.parts[m.Partition].failedAt = m.Mark
+		left = m.pendingLocked()
+		for _, mark := range left {
+			c.answerLocked(partition.CommitFailed{Ticket: c.parts[mark.Partition].Period()})
 		}
-		c.mu.Unlock()
 	}
+	c.unlock()
 	if len(left) == 0 {
-		c.mirrorJournal()
+		if journaled {
+			m.awaitJournalOrLog(disk)
+		}
 		return nil
 	}
 
 	err := fmt.Errorf("%w: %w", PendingError(left), cause)
-	if journalErr := c.writeJournal(); journalErr != nil {
+	if journalErr := m.awaitJournal(disk); journalErr != nil {
 		err = fmt.Errorf("%w; and a crash would lose these marks: %w", err, journalErr)
 	}
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.unlock()
 	c.lastErr = err
 	return err
 }
 
-// attempt waits for its turn and sends the marks. It gives errRebalancing if a surrender came between.
-func (c *Consumer) attempt(ctx context.Context) error {
-	if err := c.commitSlot.take(ctx); err != nil {
+// attemptRelocking waits for its turn and sends the marks. It lets go of the lock meanwhile. Unless it
+// is a revoke's own, it gives errRebalancing if a revoke comes between.
+func (m *committer) attemptRelocking(ctx context.Context, revoke bool) error {
+	c := m.c
+	if err := m.awaitTurnRelocking(ctx, revoke); err != nil {
 		return err
 	}
-	c.mu.Lock()
-	if c.commits.surrenders > 0 {
-		free := c.commits.free.context()
-		c.mu.Unlock()
-		c.commitSlot.give()
-		_ = await(ctx, free) // Either way, this is what held the commit up.
-		return errRebalancing
-	}
+	ctx, stop := context.WithTimeout(ctx, attemptTimeout)
+	defer stop()
 	ctx, cancel := context.WithCancelCause(ctx)
-	c.commits.cancel = cancel
-	c.mu.Unlock()
-	defer c.commitSlot.give()
 	defer cancel(nil)
+	m.cancel = cancel
+	if revoke {
+		m.cancel = func(error) {} // A second revoke waits for this one.
+	}
+	defer func() {
+		m.cancel = nil
+		c.changed.pulse()
+	}()
 
-	err := c.sendMarks(ctx)
-	if err != nil && errors.Is(context.Cause(ctx), errRebalancing) {
+	if revoke {
+		c.strays.lookRelocking(ctx, lastLookTimeout)
+	}
+
+	// Marks that must first be held against the log come second, since their leader may be away.
+	began := c.cfg.Clock.Now()
+	marks, unverified := m.snapshotLocked()
+	err := m.sendRelocking(ctx, marks, began)
+	for err == nil && len(unverified) > 0 {
+		err = m.verifyRelocking(ctx, unverified)
+		marks, unverified = m.snapshotLocked()
+		err = cmp.Or(m.sendRelocking(ctx, marks, began), err)
+	}
+	switch {
+	case err != nil && errors.Is(context.Cause(ctx), errRebalancing):
+		return errRebalancing
+	case err == nil:
+		m.failures = 0
+		if len(m.pendingLocked()) == 0 {
+			m.due = time.Time{}
+			m.timer.Stop()
+		}
+	}
+	return err
+}
+
+// awaitTurnRelocking serves callers in their order, or one that commits without a pause would starve
+// the rest. A revoke goes first.
+func (m *committer) awaitTurnRelocking(ctx context.Context, revoke bool) error {
+	m.attempts++
+	own := m.attempts
+	m.queue = append(m.queue, own)
+	err := m.c.awaitRelocking(ctx, func() bool { return m.cancel == nil && (revoke || m.revokes == 0 && m.queue[0] == own) })
+	m.queue = slices.DeleteFunc(m.queue, func(n uint64) bool { return n == own })
+	if err == nil {
+		return nil
+	}
+	m.c.changed.pulse()
+	if m.revokes > 0 {
 		return errRebalancing
 	}
 	return err
 }
 
-// sendMarks commits a fresh snapshot of the pending marks. The caller holds commitSlot.
-func (c *Consumer) sendMarks(ctx context.Context) error {
-	marks := map[int32]kgo.EpochOffset{}
-	c.mu.Lock()
-	for p := range c.owned() {
-		if p.pending {
-			marks[p.id] = kgo.EpochOffset{Offset: p.marked.Offset, Epoch: p.marked.Epoch}
+// A snapshot is pending marks, by partition.
+type snapshot map[int32]partition.Commit
+
+func (m *committer) snapshotLocked() (marks, unverified snapshot) {
+	marks, unverified = snapshot{}, snapshot{}
+	for p := range m.c.parts.all() {
+		if commit, pending := p.Commit(); pending && commit.Unverified {
+			unverified[p.ID()] = commit
+		} else if pending {
+			marks[p.ID()] = commit
 		}
 	}
-	broken := c.broken
-	c.mu.Unlock()
-	switch {
-	case len(marks) == 0:
-		return nil
-	case broken != nil:
-		return broken
-	case ctx.Err() != nil:
-		return ctx.Err()
-	}
+	return marks, unverified
+}
 
-	began := c.env.Clock.Now()
-	accepted, err := c.commitOffsets(ctx, marks)
-	if err == nil {
-		c.env.Add(env.CommitDone, 1)
-	} else if !errors.Is(context.Cause(ctx), errRebalancing) {
-		c.env.Add(env.CommitFailed, 1)
+func (m *committer) verifyRelocking(ctx context.Context, marks snapshot) error {
+	c := m.c
+	c.unlock()
+	c.cfg.Perturb.At(perturb.BeforeAsk)
+	bounds, err := c.topic.bounds(ctx, slices.Collect(maps.Keys(marks)))
+	c.cfg.Perturb.At(perturb.AfterAsk)
+	c.mu.Lock()
+	for id, log := range bounds {
+		c.answerLocked(partition.MarkChecked{Ticket: marks[id].Ticket, Bounds: log})
 	}
+	c.wakeLocked()
+	if err != nil {
+		return fmt.Errorf("checking that the log has the offset: %w", err)
+	}
+	return nil
+}
+
+func (m *committer) sendRelocking(ctx context.Context, marks snapshot, began time.Time) error {
+	c := m.c
+	if len(marks) == 0 {
+		return nil
+	}
+	if err := cmp.Or(c.broken, ctx.Err()); err != nil {
+		return err
+	}
+	positions := make(map[int32]kafka.Position, len(marks))
+	for id, commit := range marks {
+		positions[id] = commit.Mark
+	}
+	c.unlock()
+	c.cfg.Perturb.At(perturb.BeforeCommit)
+	unanswered := c.member.Unanswered()
+	accepted, err := c.member.Commit(ctx, positions)
+	strayed := c.member.Unanswered() != unanswered
+	if errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition) {
+		if _, gone := c.topic.check(ctx); errors.Is(gone, ErrTopicRecreated) {
+			accepted, err = nil, gone
+		}
+	}
+	if err == nil {
+		c.cfg.Events.Add(events.CommitDone, 1)
+	} else if !errors.Is(context.Cause(ctx), errRebalancing) {
+		c.cfg.Events.Add(events.CommitFailed, 1)
+	}
+	c.cfg.Perturb.At(perturb.AfterCommit)
 
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	for id, offset := range accepted {
-		// No period ends while commitSlot is held, so this is the partition that the mark came from.
-		c.confirmLocked(c.parts[id], offset, began)
+	if strayed {
+		c.strays.addLocked(marks)
 	}
-	if err == nil {
-		c.commits.failures = 0
-		if len(c.pendingLocked()) == 0 {
-			c.commits.due = time.Time{}
-			c.commitTimer.Stop()
+	for id, offset := range accepted {
+		if p := c.parts.get(id); p != nil {
+			starting := p.Stage() == partition.CommittingStart
+			c.stepLocked(p, partition.Committed{Ticket: marks[id].Ticket, Offset: offset})
+			if p.Pending() {
+				p.pendingSince = began
+			}
+			if starting {
+				c.wakeLocked()
+			}
 		}
 	}
 	return err
-}
-
-func (c *Consumer) confirmLocked(p *partition, offset int64, began time.Time) {
-	p.confirm(offset)
-	if offset >= p.failedAt || !p.pending {
-		p.failedAt = noOffset
-	}
-	if p.pending {
-		p.pendingSince = began
-		return
-	}
-	p.pendingSince, p.markedBy = time.Time{}, nil
-	if p.stage == needsAnchor {
-		p.stage = reading
-		c.wakeLocked()
-	}
-}
-
-// commitOffsets returns the marks that the broker accepted, and an error unless that is all of them.
-func (c *Consumer) commitOffsets(ctx context.Context, marks map[int32]kgo.EpochOffset) (map[int32]int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
-	defer cancel()
-	a := answers[int64]{offsets: map[int32]int64{}}
-	c.client.CommitOffsetsSync(ctx, map[string]map[int32]kgo.EpochOffset{c.cfg.Key.Topic: marks},
-		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse, err error) {
-			if a.err = err; err != nil {
-				return
-			}
-			for _, t := range resp.Topics {
-				for _, p := range t.Partitions {
-					if mark, ok := marks[p.Partition]; ok {
-						a.add(p.Partition, mark.Offset, p.ErrorCode)
-					}
-				}
-			}
-		})
-	if errors.Is(a.err, kerr.UnknownTopicID) || errors.Is(a.err, kerr.UnknownTopicOrPartition) {
-		if _, err := c.checkTopic(ctx); errors.Is(err, ErrTopicRecreated) {
-			return nil, err
-		}
-	}
-	return a.result("committing", len(marks))
 }

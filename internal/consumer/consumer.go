@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"log/slog"
 	"sync"
@@ -9,84 +10,100 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/journal"
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/consumer/member"
+	"github.com/klease-io/klease/internal/consumer/partition"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/perturb"
+	"github.com/klease-io/klease/internal/timers"
 )
-
-// Start says where a partition with no commit begins. The zero value is the start of the log.
-type Start struct {
-	set       bool
-	timestamp int64 // as ListOffsets takes it
-}
-
-// StartLatest begins at the end of the log.
-func StartLatest() Start { return Start{true, latest} }
-
-// StartAt begins at the first record from t on.
-func StartAt(t time.Time) Start { return Start{true, max(0, t.UnixMilli())} }
 
 // Config is all that a Consumer needs from its pool.
 type Config struct {
-	Key          Key
-	Options      []kgo.Opt
-	Start        Start
-	SkipGaps     bool
+	Key      Key
+	Choice   *Choice // nil lets the group choose
+	Options  []kgo.Opt
+	Start    Start
+	SkipGaps bool
+
+	Log     *slog.Logger
+	Journal *journal.Journal
+	Perturb perturb.Hook
+	Clock   *timers.Clock
+	Events  *events.Recorder
+	Budget  *fetcher.Budget
+
 	LeaseTimeout time.Duration
-	Env          *env.Env
-	Journal      *journal.Journal
 
 	// Released is called, with no lock held, when a lease ends by Release or by its timeout.
 	// broken says that the consumer is of no further use.
 	Released func(broken bool)
 }
 
-// A Consumer is one member of a group. It has one Lease at a time, or none.
+// A Consumer reads some partitions of one topic. It has one Lease at a time, or none.
 type Consumer struct {
-	cfg    Config
-	env    *env.Env
-	log    *slog.Logger
-	client *kgo.Client
-	topic  topicInfo       // as of opening
-	starts map[int32]int64 // where partitions with no commit begin, if not at the start of the log
+	cfg     Config
+	log     *slog.Logger
+	member  member.Member
+	fetcher *fetcher.Fetcher
 
-	readCommitted bool
-
-	ctx        context.Context // ends the client and all work in the background
+	ctx        context.Context // ends the clients and all work in the background
 	cancel     context.CancelFunc
-	background sync.WaitGroup // chores and probes, which only a live lease starts
+	background sync.WaitGroup // added to under mu, while not closed
 
-	commitTimer, leaseTimer *env.Timer
-	inFlight                inFlight
+	// mu guards the rest, and every Lease and Claim. It is let go through unlock.
+	mu             sync.Mutex
+	broken         error   // for every call: the topic is gone
+	refusal        error   // why the group will not have us; for Poll or Claims to report once
+	failure        failure // likewise, of a request in the background
+	journalChanged bool    // in memory, and its disk has not been told
+	parts          table
+	lease          *Lease
+	leases         leases
+	changed        signal   // something that a waiter may be waiting for
+	logs           []func() // lines to write once mu is free
+	lastErr        error    // for the status page
+	closed         bool
 
-	// The package comment gives the order of these locks.
-	fetchSlot, commitSlot slot
-	assigning, journaling sync.Mutex
-	mu                    sync.Mutex
-
-	// mu guards the rest.
-	lease     *Lease
-	lastUse   time.Time      // of the lease, if there is a lease timeout
-	used      bool           // it has had a lease
-	parts     []*partition   // by number; nil where not owned
-	awaited   map[int32]bool // assigned, with their commits still being fetched
-	joined    bool           // it has been given an assignment, if only an empty one
-	turn      int            // where Poll looks first, so that partitions take turns
-	paused    map[int32]bool // as franz-go has it; pauses outlive rebalances
-	interrupt func()         // wakes the poll of franz-go
-	shuffled  signal         // a partition came or went, or a claim began again
-	commits   commitState
-	watching  watchState
-	err       error // for Poll or Claims to report once
-	lastErr   error // for the status page
-	broken    error // for every call: the topic is gone
-	closed    bool
-	abandoned []Uncommitted // what closing could not commit
+	topic     topicWatch
+	fetches   fetches
+	questions questions
+	commits   committer
+	strays    strays
+	ownership ownership
 }
 
-// owned yields the partitions in order. The caller holds mu.
-func (c *Consumer) owned() iter.Seq[*partition] {
-	return func(yield func(*partition) bool) {
-		for _, p := range c.parts {
+// An owned is a partition, with what the pure part may not have: its holder, and times.
+type owned struct {
+	claim     *Claim // under the current lease; nil until one begins
+	claimedBy uint64 // which of the consumer's leases had the last
+	partition.Partition
+
+	leaving  bool      // a surrender has it in hand
+	asking   bool      // its question is under way
+	failures int       // of its question, in a row
+	askAt    time.Time // real time before which a failed question is not repeated
+	resumeAt time.Time // likewise, for the Resumer
+
+	pendingSince time.Time
+	markedBy     *Lease // whose marks are pending
+}
+
+// A table has the owned partitions by number, and nil for the others.
+type table []*owned
+
+func (t table) get(id int32) *owned {
+	if id < 0 || int(id) >= len(t) {
+		return nil
+	}
+	return t[id]
+}
+
+func (t table) all() iter.Seq[*owned] {
+	return func(yield func(*owned) bool) {
+		for _, p := range t {
 			if p != nil && !yield(p) {
 				return
 			}
@@ -94,25 +111,113 @@ func (c *Consumer) owned() iter.Seq[*partition] {
 	}
 }
 
-func (c *Consumer) partitionLocked(id int32) *partition {
-	if id < 0 || int(id) >= len(c.parts) {
-		return nil
+func (t table) ids() (ids []int32) {
+	for p := range t.all() {
+		ids = append(ids, p.ID())
 	}
-	return c.parts[id]
+	return ids
 }
 
-// ownsLocked reports whether p's period of ownership is still running.
-func (c *Consumer) ownsLocked(p *partition) bool { return c.parts[p.id] == p && p.stage != leaving }
+// answerLocked hands an answer to its partition, which drops it unless it is the period that asked.
+func (c *Consumer) answerLocked(a partition.Answer) {
+	if p := c.parts.get(a.For().Partition); p != nil {
+		c.stepLocked(p, a)
+	}
+}
 
-// wakeLocked has a waiting Poll look at the state again.
+func (c *Consumer) stepLocked(p *owned, ev partition.Event) { c.applyLocked(p, p.Step(ev)) }
+
+// applyLocked carries out effects. None of them waits, so all are done within their period.
+func (c *Consumer) applyLocked(p *owned, effects []partition.Effect) {
+	for _, effect := range effects {
+		switch e := effect.(type) {
+		case partition.EndClaim:
+			p.claim.lease.workLost = p.claim.lease.workLost || e.WorkLost
+			p.claim.endLocked(e.Cause)
+			c.ownership.claimsChangedLocked()
+		case partition.ScheduleCommit:
+			c.commits.scheduleLocked(p)
+		case partition.PutJournal:
+			c.commits.putJournalLocked(p.ID(), e.Entry)
+		case partition.DropJournal:
+			c.commits.dropJournalLocked(p.ID())
+		case partition.Skip:
+			c.cfg.Events.Add(events.OffsetSkipped, e.To-e.From)
+			c.logs = append(c.logs, func() {
+				c.log.Warn("skipped offsets that were deleted before they were read", "partition", p.ID(), "from", e.From, "to", e.To)
+			})
+		case partition.Warn:
+			if c.lastErr = e.Err; e.Loss {
+				c.logs = append(c.logs, func() { c.log.Error("records were lost", "error", e.Err) })
+			}
+		}
+	}
+	if !p.Pending() {
+		p.pendingSince, p.markedBy = time.Time{}, nil
+	}
+}
+
+// unlock lets go of mu, and then does what may not be done under it.
+func (c *Consumer) unlock() {
+	if c.journalChanged {
+		c.commits.syncJournalLocked()
+	}
+	if len(c.logs) == 0 {
+		c.mu.Unlock()
+		return
+	}
+	logs := c.logs
+	c.logs = nil
+	c.mu.Unlock()
+	for _, log := range logs {
+		log()
+	}
+}
+
+// wakeLocked has all who wait look at the state again. It follows any change that could give a waiting
+// Poll something else to do. For any other change changed.pulse will do, which leaves that Poll's fetch alone.
 func (c *Consumer) wakeLocked() {
-	if c.interrupt != nil {
-		c.interrupt()
+	c.changed.pulse()
+	if c.fetches.interrupt != nil {
+		c.fetches.interrupt()
 	}
 }
 
-// reportLocked has the next Poll or Claims return err.
-func (c *Consumer) reportLocked(err error) {
-	c.err, c.lastErr = err, err
-	c.wakeLocked()
+// awaitRelocking returns when ready is true or ctx is done. It lets go of mu meanwhile.
+func (c *Consumer) awaitRelocking(ctx context.Context, ready func() bool) error {
+	for !ready() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		changed := c.changed.context()
+		c.unlock()
+		select {
+		case <-changed.Done():
+		case <-ctx.Done():
+		}
+		c.mu.Lock()
+	}
+	return nil
 }
+
+// goLocked runs work in the background, unless the consumer is closing.
+func (c *Consumer) goLocked(work func()) {
+	if !c.closed {
+		c.background.Go(work)
+	}
+}
+
+// persist repeats ask, with backoff, until it succeeds, the cluster refuses, or ctx is done.
+func (c *Consumer) persist(ctx context.Context, ask func(context.Context) error) error {
+	return requestBackoff.Retry(ctx, func() error { return ask(ctx) }, func(err error, _ int) bool {
+		if lasting(err) {
+			return false
+		}
+		if ctx.Err() == nil {
+			c.log.Warn("request failed; will try again", "error", err)
+		}
+		return true
+	})
+}
+
+func lasting(err error) bool { return kafka.Refused(err) || errors.Is(err, ErrTopicRecreated) }

@@ -1,28 +1,24 @@
-// Package consumer is one long-lived group consumer, with the leases and claims on it.
-// Package lease is its public face and states its promises; pool, segment and retry also use the
-// parts that users do not need.
+// Package consumer is one long-lived consumer, with the leases and claims on it. Package lease is
+// its public face and states its promises.
 //
-// A record goes this way:
+// It decides nothing about a partition. It turns calls and answers into events for package
+// partition, and carries out the effects. Partitions and commits are package member's, and records
+// are package fetcher's.
 //
-//	fetch.go      from franz-go into its partition's queue; cursor.go says where franz-go fetches from
-//	poll.go       from the queue into a Batch
-//	claim.go      marked by the holder, in the pure bookkeeping of offsets.go
-//	commit.go     committed, or else
-//	journal.go    remembered for whoever is given the partition here next
+//	consumer.go   the state, and how an event is applied
+//	lease.go      a holder's turn; claim.go, its hold on one partition; terms.go, what it asked for
+//	seek.go       moves a claim, and keeps the journal from undoing that
+//	poll.go       from the queues into batches; fetch.go fills them; resume.go asks where to begin
+//	questions.go  asks the cluster what partitions wait for
+//	commit.go     sends marks, and has the journal keep those that fail
+//	strays.go     mends the group's offsets after a commit that arrived late
+//	rebalance.go  what an assignment, a revoke and a loss do
+//	topic.go      notices that the topic has grown, gone or been recreated
+//	timeouts.go   every bound that the docs promise
 //
-// A partition that cannot be read yet waits for the holder's Resumer (resume.go) or for a question
-// to the cluster (chores.go), while the others go on.
-//
-// A partition value stands for one period of ownership: rebalance.go makes it when the group
-// assigns the partition, and drops it on a revoke or a loss. Marks live in it and nowhere else, so
-// a commit can never carry a mark from an earlier period.
-//
-// Locks are taken in this order, and only the first is ever held across a user's function:
-//
-//	Lease.resuming    one call of the Resumer at a time
-//	fetchSlot         one poll of franz-go at a time
-//	commitSlot        one commit at a time
-//	assigning         keeps a seek from landing in a later period of ownership
-//	journaling        keeps the journal's writes in the order of the state that they mirror
-//	mu                all state; never held across the network or the disk
+// One mutex guards all state, and is never held across the network, the disk or a user's function.
+// What must go one at a time has one owner: a poll of franz-go, a commit and a call of the Resumer
+// each belong to whoever set their busy flag, and the journal has its own writer.
+// A function whose name ends in Locked runs under the mutex. One that ends in Relocking is called and
+// returns under it, but lets go in between.
 package consumer

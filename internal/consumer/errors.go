@@ -3,42 +3,42 @@ package consumer
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
 
-	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/klease-io/klease/internal/consumer/partition"
 )
 
 // Package lease exports and documents these.
 var (
 	ErrEnded          = errors.New("lease: the lease has ended")
-	ErrClaimEnded     = errors.New("lease: the claim has ended")
 	ErrCommitPending  = errors.New("lease: commit pending")
 	ErrTopicRecreated = errors.New("lease: the topic was deleted or recreated")
+	ErrDone           = errors.New("lease: every partition has been delivered up to its end")
 )
 
 // OutOfRangeError becomes a lease.OutOfRangeError on its way to a user.
 type OutOfRangeError struct {
-	Claim                    *Claim
-	Partition                int32
-	Offset, LogStart, LogEnd int64
+	partition.OutOfRangeError
+	Claim *Claim
 }
 
-func (e *OutOfRangeError) Error() string {
-	why := "the log is shorter than the offset"
-	if e.Offset < e.LogStart {
-		why = "the records between were deleted unread"
+// Uncommitted is a mark that the broker is not known to have.
+type Uncommitted struct {
+	Key       Key
+	Partition int32
+	Mark      int64
+}
+
+func describeMarks(marks []Uncommitted) string {
+	words := make([]string, len(marks))
+	for i, m := range marks {
+		words[i] = fmt.Sprintf("partition %d at %d", m.Partition, m.Mark)
 	}
-	return fmt.Sprintf("lease: offset %d of partition %d is out of range: the log runs from %d to %d, and %s",
-		e.Offset, e.Partition, e.LogStart, e.LogEnd, why)
+	return strings.Join(words, ", ")
 }
 
-// Refused reports whether err is the cluster's considered no, which waiting will not change.
-func Refused(err error) bool {
-	answer, ok := errors.AsType[*kerr.Error](err)
-	return ok && slices.Contains([]*kerr.Error{
-		kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
-		kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
-		kerr.InvalidGroupID, kerr.InvalidSessionTimeout, kerr.InvalidRequest, kerr.InconsistentGroupProtocol,
-		kerr.GroupMaxSizeReached, kerr.FencedInstanceID, kerr.UnsupportedAssignor, kerr.UnsupportedVersion,
-	}, answer)
+// PendingError matches ErrCommitPending and names the marks, which belong to one key.
+func PendingError(marks []Uncommitted) error {
+	key := marks[0].Key
+	return fmt.Errorf("%w for topic %q, group %q: %s", ErrCommitPending, key.Topic, key.Group, describeMarks(marks))
 }

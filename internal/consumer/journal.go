@@ -1,54 +1,57 @@
 package consumer
 
 import (
-	"errors"
+	"context"
 
 	"github.com/klease-io/klease/internal/consumer/journal"
+	"github.com/klease-io/klease/internal/consumer/partition"
+	"github.com/klease-io/klease/internal/kafka"
 )
 
-// carriedMark returns the journal's mark for a partition, if the group's commit shows that it is
-// still the next step: the same log, and nobody has moved the commit past the mark or below its base.
-func (c *Consumer) carriedMark(id int32, committed int64) (Position, bool) {
+// The journal's memory changes under the consumer's lock, and so within the period that asked. The
+// disk follows on the journal's own goroutine.
+
+// journalEntry returns the partition's entry, if it is about this log.
+func (m *committer) journalEntry(id int32) *partition.Entry {
+	c := m.c
 	e, ok := c.cfg.Journal.Get(c.cfg.Key, id)
-	sameLog := e.ClusterID == c.topic.clusterID && e.TopicID == c.topic.idString()
-	return Position{e.Mark, e.Epoch}, ok && sameLog && e.Base <= committed && committed < e.Mark
+	topicID := kafka.TopicIDString(c.topic.id)
+	if !ok || e.ClusterID != c.topic.clusterID || e.TopicID != topicID && e.TopicID != "" && topicID != "" {
+		return nil
+	}
+	return &partition.Entry{Base: e.Base, Mark: kafka.Position{Offset: e.Mark, Epoch: e.Epoch}}
 }
 
-// writeJournal makes the journal mirror the owned partitions. It touches the disk only for a change.
-func (c *Consumer) writeJournal() error {
-	c.journaling.Lock()
-	defer c.journaling.Unlock()
-	var put []journal.Entry
-	var drop []int32
-	c.mu.Lock()
-	for p := range c.owned() {
-		switch {
-		case !p.placed:
-			// Its entry, if it has one, has yet to be judged.
-		case p.journaled() && p.marked.Offset > p.committed:
-			put = append(put, journal.Entry{
-				Partition: p.id, Base: p.committed, Mark: p.marked.Offset, Epoch: p.marked.Epoch,
-				ClusterID: c.topic.clusterID, TopicID: c.topic.idString(),
-			})
-		default:
-			drop = append(drop, p.id)
-		}
-	}
-	c.mu.Unlock()
-
-	var putErr, dropErr error
-	if len(put) > 0 {
-		putErr = c.cfg.Journal.Put(c.cfg.Key, put...)
-	}
-	if len(drop) > 0 {
-		dropErr = c.cfg.Journal.Delete(c.cfg.Key, drop...)
-	}
-	return errors.Join(putErr, dropErr)
+func (m *committer) putJournalLocked(id int32, e partition.Entry) {
+	c := m.c
+	m.c.journalChanged = true
+	c.cfg.Journal.Set(c.cfg.Key, journal.Entry{
+		Partition: id, Base: e.Base, Mark: e.Mark.Offset, Epoch: e.Mark.Epoch,
+		ClusterID: c.topic.clusterID, TopicID: kafka.TopicIDString(c.topic.id),
+	})
 }
 
-// mirrorJournal is writeJournal where no caller could act on the error.
-func (c *Consumer) mirrorJournal() {
-	if err := c.writeJournal(); err != nil {
-		c.log.Error("cannot update the journal", "error", err)
+// dropJournalLocked reports whether the disk has to follow.
+func (m *committer) dropJournalLocked(id int32) bool {
+	onDisk := m.c.cfg.Journal.Drop(m.c.cfg.Key, id)
+	m.c.journalChanged = m.c.journalChanged || onDisk
+	return onDisk
+}
+
+func (m *committer) syncJournalLocked() {
+	m.c.journalChanged = false
+	m.c.cfg.Journal.Sync(m.c.cfg.Key)
+}
+
+func (m *committer) awaitJournal(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, journalTimeout)
+	defer cancel()
+	return m.c.cfg.Journal.Sync(m.c.cfg.Key).Wait(ctx)
+}
+
+// awaitJournalOrLog is for where no caller could act on the error.
+func (m *committer) awaitJournalOrLog(ctx context.Context) {
+	if err := m.awaitJournal(ctx); err != nil && m.c.ctx.Err() == nil {
+		m.c.log.Error("cannot update the journal", "error", err)
 	}
 }

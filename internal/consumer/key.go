@@ -19,11 +19,16 @@ const maxGroupBytes = 16382
 var legalTopic = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
 // Canonical checks a key and returns the one spelling of it. A legal topic is also a safe folder name.
-func Canonical(key Key) (Key, error) {
+func Canonical(key Key) (Key, error) { return canonical(key, true) }
+
+// CanonicalChosen is Canonical for chosen partitions, which need no group.
+func CanonicalChosen(key Key) (Key, error) { return canonical(key, false) }
+
+func canonical(key Key, needsGroup bool) (Key, error) {
 	switch {
 	case key.Topic == "":
 		return Key{}, errors.New("the topic is empty")
-	case key.Group == "":
+	case key.Group == "" && needsGroup:
 		return Key{}, errors.New("the group is empty")
 	case !legalTopic.MatchString(key.Topic) || key.Topic == "." || key.Topic == "..":
 		return Key{}, fmt.Errorf(`%.300q is not a legal topic name: up to 249 letters, digits, ".", "_" and "-"`, key.Topic)

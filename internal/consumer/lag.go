@@ -2,8 +2,12 @@ package consumer
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
+
+	"github.com/klease-io/klease/internal/consumer/fetcher"
+	"github.com/klease-io/klease/internal/consumer/partition"
+	"github.com/klease-io/klease/internal/kafka"
 )
 
 // Lag is how far one claim is from its partition's end.
@@ -11,26 +15,27 @@ type Lag struct {
 	Claim                 *Claim
 	Partition             int32
 	Marked, Position, End int64
+	Until                 int64 // nothing is delivered from here on
 	Stall                 error // why the position cannot move, if it cannot
 }
 
-// Lag waits until the group has settled, and measures each partition that the member owns.
+// Lag waits until the member's share has settled, and measures each partition of it.
 func (l *Lease) Lag(ctx context.Context) (lags []Lag, err error) {
 	c := l.c
 	err = l.During(ctx, func(ctx context.Context) error {
-		for {
+		for whole := false; !whole; {
 			claims, err := l.Claims(ctx)
 			if err != nil {
 				return err
 			}
 			ids := make([]int32, len(claims))
 			for i, claim := range claims {
-				ids[i] = claim.p.id
+				ids[i] = claim.Partition()
 			}
 			var ends map[int32]int64
-			err = c.persist(ctx, func() (err error) {
-				if ends, err = c.learnEnds(ctx, ids); err != nil {
-					if _, gone := c.checkTopic(ctx); gone != nil {
+			err = c.persist(ctx, func(ctx context.Context) (err error) {
+				if ends, err = c.topic.ends(ctx, ids); err != nil {
+					if _, gone := c.topic.check(ctx); gone != nil {
 						return gone
 					}
 				}
@@ -39,79 +44,67 @@ func (l *Lease) Lag(ctx context.Context) (lags []Lag, err error) {
 			if err != nil {
 				return fmt.Errorf("lease: measuring the lag on topic %q: %w", c.cfg.Key.Topic, err)
 			}
-			var whole bool
-			if lags, whole = c.measure(claims, ends); whole {
-				return nil
-			}
+			lags, whole = l.measure(claims, ends)
 		}
+		return nil
 	})
 	return lags, err
 }
 
 // measure reports false if a claim ended while the ends were asked for.
-func (c *Consumer) measure(claims []*Claim, ends map[int32]int64) (lags []Lag, whole bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (l *Lease) measure(claims []*Claim, ends map[int32]int64) (lags []Lag, whole bool) {
+	l.c.mu.Lock()
+	defer l.c.unlock()
 	for _, claim := range claims {
 		if claim.life.fired() {
 			return nil, false
 		}
-		p := claim.p
-		lags = append(lags, Lag{claim, p.id, p.marked.Offset, p.delivered.Offset, ends[p.id], claim.stallLocked()})
+		id, at := claim.Partition(), claim.p.Offsets()
+		lags = append(lags, Lag{claim, id, at.Mark, at.Position, ends[id], l.untilOf(id), claim.stallLocked()})
 	}
 	return lags, true
 }
 
-// Bounds are the offsets that a partition's log holds, End excluded.
-type Bounds struct{ Start, End int64 }
-
-// Bounds returns those of every partition of the topic, whoever owns it.
-func (l *Lease) Bounds(ctx context.Context) (bounds map[int32]Bounds, err error) {
-	c := l.c
-	err = c.persist(ctx, func() error {
-		topic, err := c.checkTopic(ctx)
-		if err == nil {
-			bounds, err = c.bounds(ctx, topic.partitions())
-		}
-		return err
+// Bounds returns those of every partition that the consumer could come to own. With an error, it has those that it did learn.
+func (l *Lease) Bounds(ctx context.Context) (map[int32]kafka.Bounds, error) {
+	all := map[int32]kafka.Bounds{}
+	var missing []int32
+	err := l.During(ctx, func(ctx context.Context) error {
+		return l.c.persist(ctx, func(ctx context.Context) (err error) {
+			var found map[int32]kafka.Bounds
+			found, missing, err = l.TryBounds(ctx, missing)
+			maps.Copy(all, found)
+			return err
+		})
 	})
-	return bounds, err
+	return all, err
 }
 
-// bounds returns those that it could learn, also with an error.
-func (c *Consumer) bounds(ctx context.Context, ids []int32) (map[int32]Bounds, error) {
-	ends, endErr := c.learnEnds(ctx, ids)
-	starts, startErr := c.listOffsets(ctx, ids, earliest)
-	bounds := map[int32]Bounds{}
-	for id, end := range ends {
-		if start, ok := starts[id]; ok {
-			bounds[id] = Bounds{start, end}
-		}
-	}
-	return bounds, errors.Join(endErr, startErr)
+// TryBounds asks once, about the given partitions or with nil about all. It does not wait for one that has no leader.
+func (l *Lease) TryBounds(ctx context.Context, ids []int32) (found map[int32]kafka.Bounds, missing []int32, err error) {
+	return l.c.topic.boundsAndMissing(ctx, ids)
 }
 
 // Beyond describes the fault if offset, which was learnt before this call, is past all that a partition's log
 // holds. Being past its last stable offset is none.
-func (l *Lease) Beyond(ctx context.Context, partition int32, offset int64) (fault *OutOfRangeError, err error) {
-	c, ids := l.c, []int32{partition}
-	err = c.persist(ctx, func() error {
-		highs, err := c.listOffsetsUnder(ctx, ids, latest, readUncommitted)
-		if err != nil || offset <= highs[partition] {
-			return err
+func (l *Lease) Beyond(ctx context.Context, id int32, offset int64) (fault *OutOfRangeError, err error) {
+	err = l.c.persist(ctx, func(ctx context.Context) error {
+		bounds, err := l.c.topic.bounds(ctx, []int32{id})
+		if log := bounds[id]; err == nil && offset > log.High {
+			fault = &OutOfRangeError{OutOfRangeError: partition.OutOfRangeError{Partition: id, Offset: offset, LogStart: log.Start, LogEnd: log.High}}
 		}
-		starts, err := c.listOffsets(ctx, ids, earliest)
-		fault = &OutOfRangeError{Partition: partition, Offset: offset, LogStart: starts[partition], LogEnd: highs[partition]}
 		return err
 	})
 	return fault, err
 }
 
 // Commits returns the group's commit for each of the partitions, or -1 where it has none.
-func (l *Lease) Commits(ctx context.Context, partitions []int32) (map[int32]int64, error) {
+func (l *Lease) Commits(ctx context.Context, ids []int32) (map[int32]int64, error) {
 	commits := map[int32]int64{}
-	err := l.c.persist(ctx, func() error {
-		found, err := l.c.fetchCommits(ctx, partitions)
+	err := l.c.persist(ctx, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, fetcher.RequestTimeout)
+		defer cancel()
+		found, err := l.c.member.Commits(ctx, ids)
 		for id, commit := range found {
 			commits[id] = commit.Offset
 		}

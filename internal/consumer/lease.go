@@ -4,38 +4,49 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/consumer/partition"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/timers"
 )
 
 // A Lease is one holder's turn with a Consumer.
 type Lease struct {
-	c        *Consumer
-	resume   Resumer
-	resuming slot // if there is a Resumer
-	reused   bool
+	c      *Consumer
+	reused bool
 
 	// c.mu guards the rest.
+	fetched      bool  // it has waited for records
+	claimed      bool  // a claim has begun
+	resuming     bool  // its Resumer is being asked
+	marksDropped bool  // a partition went with marks of this lease uncommitted
+	workLost     bool  // a partition went with records delivered and unmarked
+	calls        int32 // under way, which is use too
+	terms        *Terms
 	life         signal // fired when the lease ends
-	calls        int32  // under way, which is use too
-	claimed      bool   // a claim has begun, so ending has something to do
-	marksDropped bool   // a partition went with marks of this lease uncommitted
-	workLost     bool   // a partition went with records delivered and unmarked
+}
+
+// leases is what a consumer keeps from one lease to the next.
+type leases struct {
+	count   uint64
+	timer   *timers.Timer
+	lastUse time.Time // if there is a lease timeout
+	turn    int       // where Poll looks first, so that partitions take turns
 }
 
 // Lease begins a lease. The pool calls it only when there is none.
-func (c *Consumer) Lease(o Option) *Lease {
-	l := &Lease{c: c, resume: o.resume}
-	if l.resume != nil {
-		l.resuming = newSlot()
-	}
+func (c *Consumer) Lease(t *Terms) *Lease {
+	l := &Lease{c: c, terms: t}
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	l.reused, c.used, c.lease = c.used, true, l
+	c.leases.count++
+	l.reused, c.lease = c.leases.count > 1, l
 	if c.cfg.LeaseTimeout > 0 {
-		c.lastUse = c.env.Clock.Now()
-		c.leaseTimer.Set(c.lastUse.Add(c.cfg.LeaseTimeout))
+		c.leases.lastUse = c.cfg.Clock.Now()
+		c.leases.timer.Set(c.leases.lastUse.Add(c.cfg.LeaseTimeout))
 	}
+	c.mu.Unlock()
 	return l
 }
 
@@ -46,18 +57,10 @@ func (l *Lease) Reused() bool { return l.reused }
 func (l *Lease) ClusterID() string { return l.c.topic.clusterID }
 
 // TopicID returns the ID that the topic had when the consumer opened.
-func (l *Lease) TopicID() string { return l.c.topic.idString() }
+func (l *Lease) TopicID() string { return kafka.TopicIDString(l.c.topic.openedID) }
 
-// Owns reports whether the member has a partition, with a claim on it.
-func (l *Lease) Owns(partition int32) bool {
-	l.c.mu.Lock()
-	defer l.c.mu.Unlock()
-	p := l.c.partitionLocked(partition)
-	return p != nil && p.claim != nil
-}
-
-// Env returns the pool's Env.
-func (l *Lease) Env() *env.Env { return l.c.env }
+// Clock returns the pool's clock.
+func (l *Lease) Clock() *timers.Clock { return l.c.cfg.Clock }
 
 // Log returns the pool's logger, with the topic and the group.
 func (l *Lease) Log() *slog.Logger { return l.c.log }
@@ -65,7 +68,7 @@ func (l *Lease) Log() *slog.Logger { return l.c.log }
 // Context is cancelled when the lease ends, with an ErrEnded as its cause.
 func (l *Lease) Context() context.Context {
 	l.c.mu.Lock()
-	defer l.c.mu.Unlock()
+	defer l.c.unlock()
 	return l.life.context()
 }
 
@@ -75,9 +78,9 @@ func (l *Lease) Release() {
 	c.mu.Lock()
 	live, broken := c.lease == l, c.broken != nil
 	if live {
-		c.endLeaseLocked(ErrEnded)
+		l.endLocked(ErrEnded)
 	}
-	c.mu.Unlock()
+	c.unlock()
 	if live {
 		c.cfg.Released(broken)
 	}
@@ -86,9 +89,9 @@ func (l *Lease) Release() {
 // EndLease ends the lease, if there is one, and tells its holder why. The pool is not told.
 func (c *Consumer) EndLease(why string) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.unlock()
 	if c.lease != nil {
-		c.endLeaseLocked(fmt.Errorf("%w: %s", ErrEnded, why))
+		c.lease.endLocked(fmt.Errorf("%w: %s", ErrEnded, why))
 	}
 }
 
@@ -98,40 +101,55 @@ func (c *Consumer) ExpireLease() {
 	c.mu.Lock()
 	l, broken := c.lease, c.broken != nil
 	if l == nil || timeout == 0 || l.calls > 0 { // The last call to leave sets the timer again.
-		c.mu.Unlock()
+		c.unlock()
 		return
 	}
-	if due := c.lastUse.Add(timeout); c.env.Clock.Now().Before(due) {
-		c.leaseTimer.Set(due)
-		c.mu.Unlock()
+	if due := c.leases.lastUse.Add(timeout); c.cfg.Clock.Now().Before(due) {
+		c.leases.timer.Set(due)
+		c.unlock()
 		return
 	}
-	c.endLeaseLocked(fmt.Errorf("%w: it was not used for %v", ErrEnded, timeout))
-	c.mu.Unlock()
-	c.env.Add(env.LeaseTimedOut, 1)
+	l.endLocked(fmt.Errorf("%w: it was not used for %v", ErrEnded, timeout))
+	c.unlock()
+	c.cfg.Events.Add(events.LeaseTimedOut, 1)
 	c.cfg.Released(broken)
 	c.log.Warn("ended a lease that was not used", "timeout", timeout)
 }
 
-// endLeaseLocked does no I/O: the next Poll tells franz-go of the partitions that went back.
-func (c *Consumer) endLeaseLocked(cause error) {
-	l := c.lease
+// endLocked does no I/O: the next Poll tells the fetcher of the partitions that went back.
+func (l *Lease) endLocked(cause error) {
+	c := l.c
 	c.lease = nil
 	l.life.fire(cause)
-	if l.claimed {
-		for p := range c.owned() {
-			c.rewindLocked(p, cause)
-		}
+	if l.claimed || l.fetched {
+		l.rewindLocked(cause)
+		c.changed.pulse()
+	}
+	if c.cfg.Budget != nil {
+		c.fetcher.Rest()
 	}
 	if c.cfg.LeaseTimeout > 0 {
-		c.leaseTimer.Stop()
+		c.leases.timer.Stop()
+	}
+}
+
+func (l *Lease) rewindLocked(cause error) {
+	for _, p := range l.c.parts {
+		switch {
+		case p == nil:
+		case p.claim != nil:
+			p.Rewind()
+			p.claim.endLocked(cause)
+		case l.fetched:
+			p.Rewind() // It may have an error that no claim has taken.
+		}
 	}
 }
 
 // useLocked counts as using the lease, and fails if it has ended.
 func (l *Lease) useLocked() error {
-	if l.c.cfg.LeaseTimeout > 0 && l.c.lease == l {
-		l.c.lastUse = l.c.env.Clock.Now()
+	if c := l.c; c.cfg.LeaseTimeout > 0 && c.lease == l {
+		c.leases.lastUse = c.cfg.Clock.Now()
 	}
 	return l.life.cause
 }
@@ -139,21 +157,20 @@ func (l *Lease) useLocked() error {
 // enter begins a call that may wait. If it succeeds, leave must follow.
 func (l *Lease) enter() error {
 	l.c.mu.Lock()
-	defer l.c.mu.Unlock()
-	if l.life.fired() {
-		return l.life.cause
+	defer l.c.unlock()
+	if !l.life.fired() {
+		l.calls++
 	}
-	l.calls++
-	return nil
+	return l.life.cause
 }
 
 func (l *Lease) leave() {
 	c := l.c
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.unlock()
 	l.calls--
 	if l.useLocked() == nil && c.cfg.LeaseTimeout > 0 {
-		c.leaseTimer.Set(c.lastUse.Add(c.cfg.LeaseTimeout))
+		c.leases.timer.Set(c.leases.lastUse.Add(c.cfg.LeaseTimeout))
 	}
 }
 
@@ -165,7 +182,7 @@ func (l *Lease) During(ctx context.Context, work func(context.Context) error) er
 	}
 	defer l.leave()
 	life := l.Context()
-	ctx, cancel := Until(ctx, life)
+	ctx, cancel := timers.Until(ctx, life)
 	defer cancel()
 	err := work(ctx)
 	if err != nil && life.Err() != nil {
@@ -176,39 +193,34 @@ func (l *Lease) During(ctx context.Context, work func(context.Context) error) er
 
 // MarkAll marks all that was delivered.
 func (l *Lease) MarkAll() error {
-	c := l.c
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	l.c.mu.Lock()
+	defer l.c.unlock()
 	if err := l.useLocked(); err != nil {
 		return err
 	}
-	for p := range c.owned() {
-		if p.claim != nil && p.unmarked() {
-			if err := p.claim.markLocked(p.marked.Offset, p.delivered.Offset); err != nil {
+	for p := range l.c.parts.all() {
+		if p.claim != nil && p.Unmarked() {
+			if err := p.claim.markLocked(0, p.Position()); err != nil {
 				return err
 			}
 		}
 	}
 	if l.workLost {
 		l.workLost = false
-		return fmt.Errorf("%w: a partition went with records unmarked, and they will be read again", ErrClaimEnded)
+		return fmt.Errorf("%w: a partition went with records unmarked, and they will be read again", partition.ErrClaimEnded)
 	}
 	return nil
 }
 
 // Rewind ends every claim, and has reading go on from the marks.
 func (l *Lease) Rewind() error {
-	c := l.c
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	l.c.mu.Lock()
+	defer l.c.unlock()
 	if err := l.useLocked(); err != nil {
 		return err
 	}
-	for p := range c.owned() {
-		c.rewindLocked(p, ErrClaimEnded)
-	}
+	l.rewindLocked(partition.ErrMoved)
 	l.workLost = false // The holder has given up all that it had not marked.
-	c.shuffled.pulse()
-	c.wakeLocked()
+	l.c.ownership.claimsChangedLocked()
 	return nil
 }

@@ -2,101 +2,87 @@ package consumer
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"os"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl"
-
 	"github.com/klease-io/klease/internal/backoff"
+	"github.com/klease-io/klease/internal/consumer/fetcher"
+	"github.com/klease-io/klease/internal/kafka"
 )
 
-// Open reaches the cluster, checks the topic and starts to join the group. It does not wait for
-// partitions. ctx bounds the opening only.
+// Open reaches the cluster, checks the topic and starts to get partitions. It does not wait for
+// them. ctx bounds the opening only.
 func Open(ctx context.Context, cfg Config) (*Consumer, error) {
-	c := &Consumer{
-		cfg:        cfg,
-		env:        cfg.Env,
-		log:        cfg.Env.Log.With("topic", cfg.Key.Topic, "group", cfg.Key.Group),
-		fetchSlot:  newSlot(),
-		commitSlot: newSlot(),
-		awaited:    map[int32]bool{},
-		paused:     map[int32]bool{},
-	}
-	c.commitTimer = c.env.NewTimer(c.commitInBackground)
-	c.leaseTimer = c.env.NewTimer(c.ExpireLease)
+	c := &Consumer{cfg: cfg, log: cfg.Log.With("topic", cfg.Key.Topic, "group", cfg.Key.Group)}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-
-	var err error
-	if c.client, err = c.newMember(); err != nil {
+	c.topic.c, c.fetches.c, c.questions.c, c.commits.c, c.strays.c, c.ownership.c = c, c, c, c, c, c
+	c.strays.timer = cfg.Clock.NewTimer(c.strays.inBackground)
+	c.commits.timer = cfg.Clock.NewTimer(c.commits.inBackground)
+	c.leases.timer = cfg.Clock.NewTimer(c.ExpireLease)
+	if err := c.connect(); err != nil {
 		c.cancel()
 		return nil, fmt.Errorf("client options: %w", err)
 	}
-	c.readCommitted = isolation(c.client) == readCommitted
-	if err := c.inspect(ctx); err != nil {
-		c.cancel()
-		c.client.Close()
+	c.topic.log = fetcher.Log{Client: c.member.Client(), Topic: cfg.Key.Topic}
+	if cfg.Choice != nil {
+		c.fetcher.Prepare(cfg.Choice.IDs) // Both clients then connect at once.
+	}
+
+	// A topic that was just created takes a moment to reach every broker.
+	var topic fetcher.Topic
+	var earlier error
+	err := openBackoff.Retry(ctx, func() (err error) {
+		if topic, err = c.topic.log.Reach(ctx); err != nil && ctx.Err() != nil && earlier != nil {
+			return &backoff.Interrupted{Done: ctx.Err(), Last: earlier} // A try that was cut short says less.
+		}
+		earlier = err
+		return err
+	}, func(err error, failures int) bool { return failures < 4 && !kafka.Refused(err) && ctx.Err() == nil })
+	if err == nil {
+		c.topic.opened(topic, time.Now())
+		err = c.questions.resolveStarts(ctx, topic)
+	}
+	if err == nil {
+		if cfg.Choice == nil || cfg.Choice.IDs == nil {
+			c.fetcher.Prepare(topic.Partitions())
+		}
+		err = c.member.Join(topic.ID, len(topic.Leaders))
+	}
+	if err != nil {
+		c.disconnect()
 		return nil, err
 	}
-	c.watching.refreshAt = time.Now().Add(silenceAfter)
-	c.client.AddConsumeTopics(cfg.Key.Topic)
 	return c, nil
 }
 
-// inspect asks what franz-go would keep quiet about. It tries for a moment, since a topic that
-// was just created takes that long to reach every broker.
-func (c *Consumer) inspect(ctx context.Context) error {
-	const tries, pause = 4, 250 * time.Millisecond
-	for try := 1; ; try++ {
-		err := c.inspectOnce(ctx)
-		if err == nil || try == tries || Refused(err) || backoff.Sleep(ctx, pause) != nil {
-			return err
-		}
+// Close tries the pending commit, leaves the group and stops the clients. The lease must have ended.
+// Cancelling ctx gives up on the broker and the disk, and makes the rest quick. A static member
+// keeps its place unless vacate is set.
+func (c *Consumer) Close(ctx context.Context, vacate bool) {
+	defer context.AfterFunc(ctx, c.cancel)()
+	c.mu.Lock()
+	c.closed = true
+	c.commits.timer.Stop()
+	c.strays.timer.Stop()
+	ids := c.parts.ids()
+	c.unlock()
+	c.ownership.surrender(ids, ErrEnded, true)
+
+	written := c.cfg.Journal.Sync(c.cfg.Key)
+	disk, cancel := context.WithTimeout(ctx, journalTimeout)
+	defer cancel()
+	if err := c.member.Leave(c.ctx, vacate); err != nil {
+		c.log.Warn("could not leave the group; its partitions move when the session times out", "error", err)
 	}
+	if err := written.Wait(disk); err != nil {
+		c.log.Error("cannot update the journal", "error", err)
+	}
+	c.disconnect()
 }
 
-func (c *Consumer) inspectOnce(ctx context.Context) (err error) {
-	if err := c.client.Ping(ctx); err != nil {
-		return c.explain(ctx, err)
-	}
-	if c.topic, err = c.describeTopic(ctx); err != nil {
-		return err
-	}
-	if c.cfg.Start.set {
-		c.starts, err = c.resolveStart(ctx)
-	}
-	return err
-}
-
-// explain names the likely cause of a failure to reach any broker.
-func (c *Consumer) explain(ctx context.Context, err error) error {
-	mechanisms, _ := c.client.OptValue(kgo.SASL).([]sasl.Mechanism)
-	_, firstRead := errors.AsType[*kgo.ErrFirstReadEOF](err)
-	switch {
-	case Refused(err):
-		return fmt.Errorf("the broker refused authentication: %w", err)
-	case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("no broker answered in time: %w", err)
-	case len(mechanisms) > 0 && (firstRead || errors.Is(err, io.EOF)):
-		return fmt.Errorf("the broker hung up during SASL authentication; check the user, the password and the protocol: %w", err)
-	}
-	return fmt.Errorf("cannot reach a broker: %w", err)
-}
-
-func (c *Consumer) resolveStart(ctx context.Context) (map[int32]int64, error) {
-	// The ends come first, so that a record that arrives between the two requests is not passed over.
-	starts, err := c.listOffsets(ctx, c.topic.partitions(), latest)
-	if err != nil || c.cfg.Start.timestamp == latest {
-		return starts, err
-	}
-	found, err := c.listOffsets(ctx, c.topic.partitions(), c.cfg.Start.timestamp)
-	for id, offset := range found {
-		if offset >= 0 {
-			starts[id] = offset
-		}
-	}
-	return starts, err
+// Uncommitted returns the marks that are pending, and those that closing has given up on.
+func (c *Consumer) Uncommitted() []Uncommitted {
+	c.mu.Lock()
+	defer c.unlock()
+	return append(c.commits.pendingLocked(), c.ownership.abandoned...)
 }

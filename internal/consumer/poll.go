@@ -4,40 +4,42 @@ import (
 	"context"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/consumer/partition"
+	"github.com/klease-io/klease/internal/events"
 )
 
-// A Batch is one partition's records from Start up to Next.
+// A Batch is one claim's next records.
 type Batch struct {
-	Claim   *Claim
-	Records []*kgo.Record
-	Start   int64
-	Next    Position
-	Skipped int64 // this many offsets from Start were deleted unread
+	Claim *Claim
+	partition.Batch
 }
 
 // A step is what Poll does next.
 type step int
 
 const (
-	stepReturn step = iota
+	stepTake step = iota
 	stepResume
 	stepFetch
+	stepDone
 )
 
 // Poll returns the next batch, of at most maxRecords records if that is positive.
-func (l *Lease) Poll(ctx context.Context, maxRecords int) (Batch, error) {
+func (l *Lease) Poll(ctx context.Context, maxRecords int) (b Batch, _ error) {
 	for {
-		b, next, err := l.tryPoll(ctx, maxRecords)
+		next, err := l.tryPoll(ctx, maxRecords, &b)
 		switch next {
-		case stepReturn:
+		case stepTake:
+			if l.c.cfg.Events.Observed() {
+				l.c.observeDelay(b)
+			}
 			return b, err
 		case stepResume:
 			err = l.During(ctx, func(ctx context.Context) error { return l.askResumer(ctx, false) })
 		case stepFetch:
-			err = l.During(ctx, l.fetch)
+			err = l.During(ctx, func(ctx context.Context) error { return l.c.fetches.refill(ctx, l) })
+		case stepDone:
+			err = ErrDone
 		}
 		if err != nil {
 			return Batch{}, err
@@ -46,105 +48,118 @@ func (l *Lease) Poll(ctx context.Context, maxRecords int) (Batch, error) {
 }
 
 // tryPoll is the part of Poll that does not wait.
-func (l *Lease) tryPoll(ctx context.Context, maxRecords int) (Batch, step, error) {
+func (l *Lease) tryPoll(ctx context.Context, maxRecords int, b *Batch) (step, error) {
 	c := l.c
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	defer c.unlock()
 	if err := l.useLocked(); err != nil {
-		return Batch{}, stepReturn, err
+		return stepTake, err
 	}
 	if err := ctx.Err(); err != nil {
-		return Batch{}, stepReturn, err
+		return stepTake, err
 	}
-	if err := c.troubleLocked(); err != nil {
-		return Batch{}, stepReturn, err
+	if err := l.takeErrorLocked(); err != nil {
+		return stepTake, err
 	}
 	p, next := l.nextLocked()
-	if next != stepReturn {
-		return Batch{}, next, nil
+	if next != stepTake {
+		return next, nil
 	}
-	c.turn = int(p.id) + 1
-	switch {
-	case l.deliverableLocked(p):
-		l.claimLocked(p)
-		caughtUp := p.watch.caughtUp // The batch that reaches the end is still part of the backlog.
-		b := p.take(maxRecords)
-		c.observeDelay(b, caughtUp)
-		return b, stepReturn, nil
-	case p.err != nil:
-		err := p.err
-		p.err = nil
-		return Batch{}, stepReturn, err
-	default:
-		claim := l.claimLocked(p)
-		claim.warned = true
-		return Batch{}, stepReturn, claim.stallLocked()
+	c.leases.turn = int(p.ID()) + 1
+	if l.awaitsResumerLocked(p) {
+		return stepTake, p.TakeError()
 	}
+	claim := l.claimLocked(p)
+	var err error
+	if b.Batch, err = p.Take(maxRecords, l.untilOf(p.ID())); err != nil {
+		return stepTake, claim.named(err)
+	}
+	b.Claim = claim
+	return stepTake, nil
 }
 
-// troubleLocked returns an error that concerns the whole consumer, if there is one to report.
-func (c *Consumer) troubleLocked() error {
+// takeErrorLocked returns an error that is about no one partition, if there is one to report.
+func (l *Lease) takeErrorLocked() error {
+	c := l.c
 	if c.broken != nil {
 		return c.broken
 	}
-	err := c.err
-	c.err = nil
-	return err
+	if err := c.refusal; err != nil {
+		c.refusal = nil
+		return err
+	}
+	if err := c.failure.err; err != nil {
+		c.failure.err = nil
+		if c.failure.during == l { // By a later lease, its cause may be gone.
+			return err
+		}
+	}
+	return nil
 }
 
-// nextLocked finds the partition whose turn it is, with a batch or an error to return or a Resumer to ask.
-func (l *Lease) nextLocked() (*partition, step) {
+// A failure is the error of a request that was made in the background for a lease.
+type failure struct {
+	err    error
+	during *Lease
+}
+
+func (c *Consumer) failLocked(l *Lease, err error) {
+	if c.lastErr = err; l == c.lease {
+		c.failure = failure{err, l}
+	}
+}
+
+// nextLocked finds the partition whose turn it is, with a batch or an error to take or a Resumer to ask.
+// On its way it begins the claims that From has an answer for.
+func (l *Lease) nextLocked() (*owned, step) {
 	c := l.c
-	for i := range c.parts {
-		p := c.parts[(c.turn+i)%len(c.parts)]
-		switch {
-		case p == nil || !p.placed || p.stage == leaving:
-		case l.deliverableLocked(p):
-			return p, stepReturn
-		case p.err != nil:
-			return p, stepReturn
+	done := len(l.terms.Until) > 0 && c.ownership.settledLocked()
+	for i, n := 0, len(c.parts); i < n; i++ {
+		p := c.parts[(c.leases.turn+i)%n]
+		if p == nil {
+			continue
+		}
+		if l.terms.From != nil {
+			l.applyFromLocked(p)
+		}
+		switch until := l.untilOf(p.ID()); {
 		case l.awaitsResumerLocked(p):
-			if !time.Now().Before(p.retryAt) {
+			if p.Troubled() { // The holder hears of a truncation before it is asked where to go on.
+				return p, stepTake
+			}
+			if !time.Now().Before(p.resumeAt) {
 				return p, stepResume
 			}
-		case p.stage == stalled && (p.claim == nil || !p.claim.warned):
-			return p, stepReturn
+			done = false
+		case p.Ready(until):
+			return p, stepTake
+		default:
+			done = done && p.Claimable() && p.Reached(until)
 		}
+	}
+	if done {
+		return nil, stepDone
 	}
 	return nil, stepFetch
 }
 
-// openLocked reports whether p's records may go to the holder now.
-func (l *Lease) openLocked(p *partition) bool {
-	if p.claim == nil {
-		return l.resume == nil
+func (l *Lease) untilOf(id int32) int64 {
+	if len(l.terms.Until) > 0 {
+		if until, ok := l.terms.Until.of(id); ok {
+			return until
+		}
 	}
-	return !p.claim.held
-}
-
-// deliverableLocked also holds for what was fetched before an error.
-func (l *Lease) deliverableLocked(p *partition) bool {
-	return (p.stage == reading || p.stage == needsBounds || p.stage == stalled) && p.hasBatch() && l.openLocked(p)
-}
-
-// stallLocked returns why the claim's partition is stalled, or nil.
-func (cl *Claim) stallLocked() error {
-	if outside, ok := cl.p.stall.(*OutOfRangeError); ok { //nolint:errorlint // It is stored bare.
-		named := *outside
-		named.Claim = cl
-		return &named
-	}
-	return cl.p.stall
+	return partition.NoUntil
 }
 
 // observeDelay measures a batch by its oldest record.
-func (c *Consumer) observeDelay(b Batch, caughtUp bool) {
-	if len(b.Records) == 0 || !c.env.Observed() {
+func (c *Consumer) observeDelay(b Batch) {
+	if len(b.Records) == 0 || b.Records[0].Timestamp.IsZero() {
 		return
 	}
-	measure := env.DelayCatchingUp
-	if caughtUp {
-		measure = env.DelayRunning
+	measure := events.DelayRunning
+	if b.Backlog {
+		measure = events.DelayCatchingUp
 	}
-	c.env.Observe(measure, max(0, c.env.Clock.Since(b.Records[0].Timestamp).Seconds()))
+	c.cfg.Events.Observe(measure, max(0, c.cfg.Clock.Since(b.Records[0].Timestamp).Seconds()))
 }

@@ -3,189 +3,194 @@ package consumer
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/consumer/partition"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/perturb"
 )
 
-// onAssigned is called at every rebalance, with the partitions that are new. Their commits come later.
-func (c *Consumer) onAssigned(_ context.Context, _ *kgo.Client, added map[string][]int32) {
-	c.env.Add(env.Rebalanced, 1)
+// periods numbers the periods of ownership, so that no two in a process are alike.
+var periods atomic.Uint64
+
+// ownership begins and ends periods of ownership, as the member.Listener.
+type ownership struct {
+	c         *Consumer
+	joined    bool          // it has been given an assignment, if only an empty one
+	awaited   []int32       // assigned, with their commits still being fetched
+	claims    signal        // a partition came or went, or a claim ended
+	abandoned []Uncommitted // what closing could not commit
+}
+
+func (o *ownership) settledLocked() bool { return o.joined && len(o.awaited) == 0 }
+
+func (o *ownership) claimsChangedLocked() {
+	o.claims.pulse()
+	o.c.wakeLocked()
+}
+
+func (o *ownership) Assigning(ids []int32) {
+	c := o.c
+	if c.cfg.Choice == nil {
+		c.cfg.Events.Add(events.Rebalanced, 1)
+	}
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.joined = true
-	for _, id := range added[c.cfg.Key.Topic] {
-		c.awaited[id] = true
-	}
+	defer c.unlock()
+	o.joined, c.refusal, o.awaited = true, nil, append(o.awaited, ids...)
 }
 
-// onCommitsFetched begins a period of ownership for each new partition, and tells franz-go where
-// to fetch from. It never fails, because that would cost the member all its partitions.
-func (c *Consumer) onCommitsFetched(_ context.Context, fetched map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-	c.assigning.Lock()
-	defer c.assigning.Unlock()
-	defer c.mirrorJournal() // Drops the entries that no longer apply.
+func (o *ownership) Assigned(commits map[int32]kafka.Position) {
+	c := o.c
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return nil, nil
-	}
-	from := map[int32]kgo.Offset{}
-	for id := range c.awaited {
-		p := c.partitionLocked(id)
-		if p == nil {
-			p = c.gainLocked(id)
-			// franz-go leaves out a partition whose offset fetch failed, and gives "no commit" as the log's start.
-			if offset, ok := fetched[c.cfg.Key.Topic][id]; ok {
-				commit := offset.EpochOffset()
-				c.placeLocked(p, Position{max(commit.Offset, noOffset), max(commit.Epoch, noEpoch)})
-				p.cursor = cursor{}
-			}
+	defer c.unlock()
+	for _, id := range o.awaited {
+		if c.closed || c.parts.get(id) != nil {
+			continue
 		}
-		// No epoch: franz-go would check it while the other partitions start a long poll without this one.
-		from[id] = kgo.NewOffset().At(p.fetched.Offset)
-		p.cursor.nudgeAt, p.cursor.nudges = time.Now().Add(nudgeAfter), 1
-	}
-	clear(c.awaited)
-	c.shuffled.pulse()
-	c.wakeLocked()
-	return map[string]map[int32]kgo.Offset{c.cfg.Key.Topic: from}, nil
-}
-
-func (c *Consumer) gainLocked(id int32) *partition {
-	p := &partition{id: id, stage: needsCommit, failedAt: noOffset, cursor: cursor{astraySince: time.Now()}, watch: newWatch()}
-	p.committed = noOffset
-	if missing := int(id) + 1 - len(c.parts); missing > 0 {
-		c.parts = append(c.parts, make([]*partition, missing)...)
-	}
-	c.parts[id] = p
-	return p
-}
-
-// placeLocked decides where a partition begins, given the group's commit.
-func (c *Consumer) placeLocked(p *partition, commit Position) {
-	p.committed = commit.Offset
-	mark, carried := c.carriedMark(p.id, commit.Offset)
-	start, anchored := c.starts[p.id]
-	next := reading
-	switch {
-	case carried:
-		p.moveTo(mark)
-		p.failedAt = mark.Offset
-		c.pendLocked(p, nil)
-		if anchored && commit.Offset == noOffset {
-			next = needsAnchor
+		p := &owned{Partition: *partition.New(partition.Config{
+			Topic: c.cfg.Key.Topic, ID: id, Period: periods.Add(1), SkipGaps: c.cfg.SkipGaps, NoGroup: c.cfg.Key.Group == "",
+		})}
+		if missing := int(id) + 1 - len(c.parts); missing > 0 {
+			c.parts = append(c.parts, make(table, missing)...)
 		}
-	case commit.Offset != noOffset:
-		p.moveTo(commit)
-	case anchored:
-		p.moveTo(Position{start, noEpoch})
-		c.pendLocked(p, nil)
-		next = needsAnchor
-	default:
-		p.moveTo(Position{0, noEpoch})
-		p.forgiven = math.MaxInt64
+		c.parts[id] = p
+		if commit, ok := commits[id]; ok {
+			c.stepLocked(p, c.questions.commitFetchedLocked(p.Period(), commit))
+		}
 	}
-	p.stage, p.placed = next, true
+	o.awaited = nil
+	c.questions.askLocked(time.Now(), unplaced)
+	o.claimsChangedLocked()
 }
 
-func (c *Consumer) onRevoked(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
-	c.surrender(c.ctx, revoked[c.cfg.Key.Topic], true)
+func (o *ownership) Revoked(ids []int32, within time.Duration) {
+	o.announce(ids, graceWithin(within))
+	o.surrender(ids, partition.ErrRevoked, true)
 }
 
-// onLost does not commit: the partitions may have had another owner for a minute already.
-func (c *Consumer) onLost(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
-	c.surrender(c.ctx, lost[c.cfg.Key.Topic], false)
+// Lost does not commit: the partitions may have had another owner for a minute already.
+func (o *ownership) Lost() {
+	o.c.mu.Lock()
+	ids := slices.Concat(o.c.parts.ids(), o.awaited)
+	o.c.unlock()
+	o.surrender(ids, partition.ErrLost, false)
 }
 
-// onSessionError hears why the member lost its session or could not join. franz-go tries again by itself.
-func (c *Consumer) onSessionError(err error) {
+func (o *ownership) Failed(err error) {
+	c := o.c
 	if c.ctx.Err() != nil {
 		return
 	}
 	err = fmt.Errorf("lease: group %q: %w", c.cfg.Key.Group, err)
-	refused := Refused(err)
+	refused := kafka.Refused(err)
 	if !refused {
 		c.log.Warn("lost the group session; joining again", "error", err)
 	}
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.lastErr = err
-	if refused {
-		c.reportLocked(err)
+	defer c.unlock()
+	if c.lastErr = err; refused {
+		c.refusal = err
+		c.wakeLocked()
+	}
+}
+
+// announce tells a holder with a grace of a revoke. It returns when the claims have nothing
+// unmarked, when the grace has passed on the pool's clock, or after limit in real time.
+func (o *ownership) announce(ids []int32, limit time.Duration) {
+	c := o.c
+	c.mu.Lock()
+	defer c.unlock()
+	if c.lease == nil || c.lease.terms.Grace == 0 {
+		return
+	}
+	var going []*owned
+	for _, id := range ids {
+		if p := c.parts.get(id); p != nil && p.Stage() < partition.Revoking {
+			if c.stepLocked(p, partition.RevokeAnnounced{}); p.claim != nil {
+				close(p.claim.revokingLocked())
+				going = append(going, p)
+			}
+		}
+	}
+	c.wakeLocked()
+
+	ctx, cancel := context.WithTimeout(c.ctx, limit)
+	defer cancel()
+	over := make(chan struct{})
+	defer close(over)
+	timer := c.cfg.Clock.NewTimer(func() {
+		cancel()
+		<-over // So that a test that waits for the clock's timers sees the claims ended.
+	})
+	timer.Set(c.cfg.Clock.Now().Add(c.lease.terms.Grace))
+	defer timer.Stop()
+	if c.awaitRelocking(ctx, func() bool { return !slices.ContainsFunc(going, (*owned).Unmarked) }) != nil {
+		for _, p := range going {
+			if p.Unmarked() {
+				c.logs = append(c.logs, func() {
+					c.log.Warn("the grace has run out; what is unmarked will be read again", "partition", p.ID())
+				})
+				c.stepLocked(p, partition.Surrendered{Cause: partition.ErrRevoked})
+			}
+		}
 	}
 }
 
 // surrender ends the ownership of partitions, after one last commit if that is still allowed.
-// What stays uncommitted goes to the journal.
-func (c *Consumer) surrender(ctx context.Context, ids []int32, mayCommit bool) {
-	going := c.startLeaving(ids)
+// What stays uncommitted goes to the journal, whose disk it does not wait for.
+func (o *ownership) surrender(ids []int32, cause error, mayCommit bool) {
+	c, m := o.c, &o.c.commits
+	c.mu.Lock()
+	defer c.unlock()
+	o.awaited = slices.DeleteFunc(o.awaited, func(id int32) bool { return slices.Contains(ids, id) })
+	var going []*owned
+	for _, id := range ids {
+		if p := c.parts.get(id); p != nil && !p.leaving {
+			c.stepLocked(p, partition.Surrendered{Cause: cause}) // From here on its mark is final.
+			p.leaving, going = true, append(going, p)
+		}
+	}
 	if len(going) == 0 {
 		return
 	}
-	// This does not wait long: the commit in flight was cancelled, and no other may start.
-	_ = c.commitSlot.take(context.Background())
-	defer c.commitSlot.give()
-
+	m.revokes++
+	if m.cancel != nil {
+		m.cancel(errRebalancing)
+	}
+	o.claimsChangedLocked()
+	c.unlock()
+	c.cfg.Perturb.At(perturb.DuringRevoke)
 	c.mu.Lock()
-	mayCommit = mayCommit && slices.ContainsFunc(going, func(p *partition) bool { return p.pending })
-	c.mu.Unlock()
-	var cause error
-	if mayCommit {
-		cause = c.sendMarks(ctx)
+
+	// This does not wait long: the attempt under way was cancelled, and no other may begin.
+	_ = c.awaitRelocking(context.Background(), func() bool { return m.cancel == nil })
+	var failure error
+	if mayCommit && (slices.ContainsFunc(going, (*owned).Pending) || slices.ContainsFunc(going, (*owned).inDoubt)) {
+		failure = m.attemptRelocking(c.ctx, true)
 	}
 
-	c.mu.Lock()
 	var left []Uncommitted
 	for _, p := range going {
-		if p.pending {
-			p.failedAt = p.marked.Offset
-			left = append(left, Uncommitted{c.cfg.Key, p.id, p.marked.Offset})
+		if p.Pending() {
+			c.stepLocked(p, partition.CommitFailed{Ticket: p.Period()})
+			left = append(left, Uncommitted{c.cfg.Key, p.ID(), p.Offsets().Mark})
+			if p.markedBy != nil {
+				p.markedBy.marksDropped = true
+			}
 		}
+		c.parts[p.ID()] = nil
 	}
-	c.mu.Unlock()
-	c.mirrorJournal()
-	if len(left) > 0 {
-		c.log.Warn("gave up partitions with uncommitted marks; another member would repeat those records",
-			"marks", describeMarks(left), "error", cause)
-	}
-	c.finishLeaving(going, left)
-}
-
-// startLeaving ends the partitions' claims, so that their marks are final, and holds back all commits.
-func (c *Consumer) startLeaving(ids []int32) (going []*partition) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, id := range ids {
-		delete(c.awaited, id)
-		if p := c.partitionLocked(id); p != nil && p.stage != leaving {
-			c.takeClaimLocked(p)
-			p.stage, p.queue = leaving, nil
-			going = append(going, p)
-		}
-	}
-	if len(going) > 0 {
-		c.commits.holdBack()
-		c.shuffled.pulse()
-	}
-	return going
-}
-
-func (c *Consumer) finishLeaving(going []*partition, left []Uncommitted) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, p := range going {
-		if p.pending && p.markedBy != nil {
-			p.markedBy.marksDropped = true
-		}
-		c.parts[p.id] = nil
-	}
+	m.revokes--
+	o.claimsChangedLocked()
 	if c.closed {
-		c.abandoned = append(c.abandoned, left...)
+		o.abandoned = append(o.abandoned, left...)
 	}
-	c.commits.letGo()
+	if len(left) > 0 {
+		c.logs = append(c.logs, func() {
+			c.log.Warn("gave up partitions with uncommitted marks; another member would repeat those records", "marks", describeMarks(left), "error", failure)
+		})
+	}
 }

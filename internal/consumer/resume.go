@@ -5,82 +5,126 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/klease-io/klease/internal/consumer/partition"
+	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/perturb"
 )
 
 // A Resumer says where claims begin. It gives one answer for each partition, in their order.
 type Resumer func(ctx context.Context, partitions []int32) []Answer
 
-// An Answer is where a holder's own store says that a partition goes on. With an epoch, no record
-// is delivered from there if the log has since been truncated below it.
+// An Answer is where a holder's own store says that a partition goes on. pool.Resumption documents it.
 type Answer struct {
-	Position
-	OK  bool // false leaves the position alone
-	Err error
+	Next, Read int64
+	Epoch      int32
+	OK         bool
+	Err        error
+}
+
+// fromLocked returns the partition's From, if the lease has one that it has not used. A later claim
+// does not go back there, which would repeat what was marked since.
+func (l *Lease) fromLocked(p *owned) (int64, bool) {
+	if len(l.terms.From) == 0 || p.claimedBy == l.c.leases.count {
+		return 0, false
+	}
+	return l.terms.From.of(p.ID())
+}
+
+func (l *Lease) applyFromLocked(p *owned) {
+	if from, ok := l.fromLocked(p); ok && p.Claimable() {
+		l.beginLocked(p, p.Period(), Answer{Next: from, Epoch: kafka.NoEpoch, OK: true})
+	}
+}
+
+// positionLocked returns where the partition's next batch would start, unless the Resumer or the group has yet to say.
+func (l *Lease) positionLocked(id int32) (int64, bool) {
+	p := l.c.parts.get(id)
+	if p == nil {
+		return 0, false
+	}
+	if from, ok := l.fromLocked(p); ok {
+		return from, true
+	}
+	return p.Position(), p.Claimable() && !l.awaitsResumerLocked(p)
 }
 
 // awaitsResumerLocked reports whether p's next claim cannot begin until the Resumer has spoken.
-func (l *Lease) awaitsResumerLocked(p *partition) bool {
-	return l.resume != nil && p.claim == nil && p.placed && p.stage != leaving
+func (l *Lease) awaitsResumerLocked(p *owned) bool {
+	return l.terms.Resume != nil && p.claim == nil && p.Claimable()
 }
 
 // askResumer begins the claims that wait for it: all of them, or those that have not just failed.
 // It runs on the holder's goroutine, since it calls the holder's function.
 func (l *Lease) askResumer(ctx context.Context, all bool) error {
-	c := l.c
-	if l.resume == nil {
-		return nil
-	}
-	if err := l.resuming.take(ctx); err != nil {
+	resume, tickets, err := l.startResuming(ctx, all)
+	if len(tickets) == 0 {
 		return err
 	}
-	defer l.resuming.give()
-
-	var parts []*partition
-	now := time.Now()
-	c.mu.Lock()
-	for p := range c.owned() {
-		if l.awaitsResumerLocked(p) && (all || !now.Before(p.retryAt)) {
-			parts = append(parts, p)
-		}
+	defer l.stopResuming() // Also if the holder's function panics.
+	ids := make([]int32, len(tickets))
+	for i, t := range tickets {
+		ids[i] = t.Partition
 	}
-	// One whose answer never comes in time must not keep the others from being asked.
-	slices.SortStableFunc(parts, func(a, b *partition) int { return a.retryAt.Compare(b.retryAt) })
-	c.mu.Unlock()
-	if len(parts) == 0 {
-		return nil
-	}
-
-	overruled, err := l.applyAnswers(ctx, parts, l.resume(ctx, idsOf(parts)))
+	answers := resume(ctx, ids)
+	l.c.cfg.Perturb.At(perturb.AfterResume)
+	overruled, err := l.applyAnswers(ctx, tickets, answers)
 	if overruled {
-		c.mirrorJournal()
+		l.c.commits.awaitJournalOrLog(ctx)
 	}
 	return err
 }
 
-// applyAnswers returns the first error, and whether a mark of the journal's may have been overruled.
-func (l *Lease) applyAnswers(ctx context.Context, parts []*partition, answers []Answer) (overruled bool, first error) {
+func (l *Lease) startResuming(ctx context.Context, all bool) (_ Resumer, tickets []partition.Ticket, err error) {
 	c := l.c
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	defer c.wakeLocked()
-	for i, p := range parts {
-		a := answers[i]
-		if a.Err == nil && a.OK && a.Offset < 0 {
-			a.Err = fmt.Errorf("the offset %d is negative", a.Offset)
+	defer c.unlock()
+	if err := c.awaitRelocking(ctx, func() bool { return !l.resuming }); err != nil || l.life.fired() {
+		return nil, nil, err
+	}
+	var parts []*owned
+	now := time.Now()
+	for p := range c.parts.all() {
+		if l.applyFromLocked(p); l.awaitsResumerLocked(p) && (all || !now.Before(p.resumeAt)) {
+			parts = append(parts, p)
+		}
+	}
+	// One whose answer never comes in time must not keep the others from being asked.
+	slices.SortStableFunc(parts, func(a, b *owned) int { return a.resumeAt.Compare(b.resumeAt) })
+	for _, p := range parts {
+		tickets = append(tickets, p.Period())
+	}
+	l.resuming = len(tickets) > 0
+	return l.terms.Resume, tickets, nil
+}
+
+func (l *Lease) stopResuming() {
+	l.c.mu.Lock()
+	defer l.c.unlock()
+	l.resuming = false
+	l.c.wakeLocked()
+}
+
+// applyAnswers returns the first error, and whether a mark of the journal's may have been overruled.
+func (l *Lease) applyAnswers(ctx context.Context, tickets []partition.Ticket, answers []Answer) (overruled bool, first error) {
+	c := l.c
+	c.mu.Lock()
+	defer c.unlock()
+	for i, t := range tickets {
+		a, p := answers[i], c.parts.get(t.Partition)
+		if a.Err == nil && a.OK && a.Next < 0 {
+			a.Err = fmt.Errorf("the offset %d is negative", a.Next)
 		}
 		switch {
-		case c.lease != l || !c.ownsLocked(p) || p.claim != nil:
+		case c.lease != l || p == nil:
 		case a.Err == nil:
-			if a.OK {
-				overruled = overruled || p.journaled()
-				c.overrideLocked(p, a.Position, nil)
-			}
-			l.claimLocked(p).resumed = a.OK
+			overruled = overruled || a.OK && p.Failing()
+			l.beginLocked(p, t, a)
 		case first == nil:
-			first = fmt.Errorf("lease: resuming partition %d of topic %q: %w", p.id, c.cfg.Key.Topic, a.Err)
-			p.retryAt = time.Now().Add(choreBackoff)
+			first = fmt.Errorf("lease: resuming partition %d of topic %q: %w", p.ID(), c.cfg.Key.Topic, a.Err)
+			p.resumeAt = time.Now().Add(resumeBackoff)
 		case ctx.Err() == nil:
-			p.retryAt = time.Now().Add(choreBackoff)
+			p.resumeAt = time.Now().Add(resumeBackoff)
 		}
 	}
 	if first != nil && ctx.Err() == nil {
@@ -89,10 +133,13 @@ func (l *Lease) applyAnswers(ctx context.Context, parts []*partition, answers []
 	return overruled, first
 }
 
-func idsOf(parts []*partition) []int32 {
-	ids := make([]int32, len(parts))
-	for i, p := range parts {
-		ids[i] = p.id
+// beginLocked begins a claim at an answer, if the partition still takes it.
+func (l *Lease) beginLocked(p *owned, asked partition.Ticket, a Answer) {
+	resumed := partition.Resumed{Ticket: asked, Mark: kafka.NoOffset, Read: a.Read, Epoch: a.Epoch}
+	if a.OK {
+		resumed.Mark = a.Next
 	}
-	return ids
+	if l.c.stepLocked(p, resumed); p.claim == nil && p.Claimed() {
+		l.claimLocked(p).resumed = a.OK
+	}
 }

@@ -28,7 +28,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )
@@ -46,26 +46,37 @@ type Config struct {
 	Pool pool.Config
 }
 
-// A Rig is a pool with a broker of its own, and one topic that is ready to read.
+// A Rig is a pool and one topic that is ready to read. [Rig.AddTopic] and [Rig.AddPool] give
+// further Rigs on the same broker and clock.
 type Rig struct {
 	Pool  *pool.Pool
 	Key   pool.Key // the topic, a group and the broker's address
 	Clock *clockwork.FakeClock
 
+	*world
+}
+
+// A world is what related Rigs share.
+type world struct {
 	t        testing.TB
 	broker   *kfake.Cluster
 	producer *kgo.Client
 	refusal  *kfake.FaultHandle
-	rivals   map[int32]*kgo.Client // by the partition that each has taken
+	pools    []*pool.Pool
+	rivals   map[pool.Key]map[int32]*kgo.Client // by the partition that each has taken
 }
 
-// New starts a Rig, and stops it when the test ends.
+// New starts a Rig, and stops it when the test ends. It fails inside a bubble of testing/synctest.
 func New(t testing.TB, cfg Config) *Rig {
 	t.Helper()
+	if now := time.Now(); now == now.Round(0) { //nolint:staticcheck // Only a bubble's time has no monotonic reading, which Equal ignores.
+		t.Fatalf("pooltest: it cannot run inside testing/synctest, whose time stands still while the broker's sockets are open; " +
+			"call New outside a bubble, and move time with Rig.Advance")
+	}
 	if cfg.Partitions < 0 {
 		t.Fatalf("pooltest: Partitions %d is negative", cfg.Partitions)
 	}
-	r := &Rig{t: t, Clock: clockwork.NewFakeClock(), rivals: map[int32]*kgo.Client{}}
+	r := &Rig{Clock: clockwork.NewFakeClock(), world: &world{t: t, rivals: map[pool.Key]map[int32]*kgo.Client{}}}
 	r.Key = pool.Key{Topic: "events", Group: "tasks"}
 
 	var err error
@@ -74,18 +85,40 @@ func New(t testing.TB, cfg Config) *Rig {
 	t.Cleanup(r.broker.Close)
 	r.Key.Cluster = strings.Join(r.broker.ListenAddrs(), ",")
 
-	r.producer, err = kgo.NewClient(kgo.SeedBrokers(r.Key.Cluster), kgo.ProducerLinger(0),
-		kgo.DefaultProduceTopic(r.Key.Topic), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	r.producer, err = kgo.NewClient(kgo.SeedBrokers(r.Key.Cluster), kgo.ProducerLinger(0), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	r.must("starting the producer", err)
 	t.Cleanup(r.producer.Close)
-
-	r.Pool, err = pool.New(r.poolConfig(cfg.Pool))
-	r.must("starting the pool", err)
 	t.Cleanup(r.close)
-	return r
+	return r.AddPool(cfg.Pool)
 }
 
-func (r *Rig) poolConfig(cfg pool.Config) pool.Config {
+// AddTopic creates a topic, and returns a Rig for it with the same Pool. Its Key has a group of its
+// own, named after the topic, so that its members and rebalances are counted apart.
+func (r *Rig) AddTopic(name string, partitions int) *Rig {
+	r.t.Helper()
+	if partitions < 1 {
+		r.t.Fatalf("pooltest: topic %q cannot have %d partitions", name, partitions)
+	}
+	r.must("creating topic "+name, r.broker.CreateTopic(name, int32(partitions), nil))
+	other := *r
+	other.Key.Topic, other.Key.Group = name, "tasks-"+name
+	return &other
+}
+
+// AddPool returns a Rig with the same Key and a Pool of its own, which stands for another process.
+// cfg is treated as [Config.Pool] is. Pools that are in one group are dealt its partitions in turn,
+// the oldest pool first: of two, that one has the even partitions.
+func (r *Rig) AddPool(cfg pool.Config) *Rig {
+	r.t.Helper()
+	p, err := pool.New(r.poolConfig(cfg, poolsWish(len(r.pools))))
+	r.must("starting the pool", err)
+	r.pools = append(r.pools, p)
+	other := *r
+	other.Pool = p
+	return &other
+}
+
+func (r *Rig) poolConfig(cfg pool.Config, w wish) pool.Config {
 	cfg.Clock = r.Clock
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
@@ -95,24 +128,28 @@ func (r *Rig) poolConfig(cfg pool.Config) pool.Config {
 		if theirs != nil {
 			c, err = theirs(ctx, key)
 		}
-		c.Options = slices.Concat(c.Options, memberOptions(noPartition))
+		c.Options = slices.Concat(c.Options, memberOptions(w))
 		return c, err
 	}
 	return cfg
 }
 
-func (r *Rig) close() {
-	for _, c := range r.Pool.Stats().Consumers {
-		if c.State == pool.Held {
-			r.t.Errorf("pooltest: the lease on topic %q, group %q was never released", c.Key.Topic, c.Key.Group)
+func (w *world) close() {
+	for _, p := range w.pools {
+		for _, c := range p.Stats().Consumers {
+			if c.State == pool.Held {
+				w.t.Errorf("pooltest: the lease on topic %q, group %q was never released", c.Key.Topic, c.Key.Group)
+			}
+		}
+		// A test may well end on a commit that it made fail.
+		if err := p.Close(context.Background()); err != nil && !errors.Is(err, lease.ErrCommitPending) {
+			w.t.Errorf("pooltest: closing the pool: %v", err)
 		}
 	}
-	// A test may well end on a commit that it made fail.
-	if err := r.Pool.Close(context.Background()); err != nil && !errors.Is(err, lease.ErrCommitPending) {
-		r.t.Errorf("pooltest: closing the pool: %v", err)
-	}
-	for _, rival := range r.rivals {
-		rival.Close()
+	for _, rivals := range w.rivals {
+		for _, rival := range rivals {
+			rival.Close()
+		}
 	}
 }
 
@@ -142,7 +179,8 @@ func (r *Rig) await(doing string, done func() bool) {
 	})
 }
 
-// Acquire leases the consumer of Key, and waits until it has its partitions.
+// Acquire leases the consumer of Key, and waits until it has its partitions. With [pool.Partitions]
+// it has those, and joins no group.
 func (r *Rig) Acquire(opts ...pool.Option) (l *lease.Lease) {
 	r.t.Helper()
 	r.within("acquiring a lease", func(ctx context.Context) (err error) {
@@ -172,6 +210,7 @@ func (r *Rig) Produce(partition int32, values ...string) {
 func (r *Rig) ProduceRecords(records ...*kgo.Record) {
 	r.t.Helper()
 	for _, record := range records {
+		record.Topic = cmp.Or(record.Topic, r.Key.Topic)
 		if record.Timestamp.IsZero() {
 			record.Timestamp = r.Clock.Now()
 		}
@@ -179,44 +218,47 @@ func (r *Rig) ProduceRecords(records ...*kgo.Record) {
 	r.within("producing", func(ctx context.Context) error { return r.producer.ProduceSync(ctx, records...).FirstErr() })
 }
 
-// AwaitRead is for a task that runs on another goroutine. It returns when the task has polled
-// all that was produced to its partitions, and is waiting in Poll for more.
+// AwaitRead is for tasks that run on other goroutines. It returns when Pool has a lease on Key, and
+// each that it has is waiting in Poll, having read all that was produced to its partitions. So it does
+// not suit a task that pauses a partition, or stops short of the end with [pool.Until].
 func (r *Rig) AwaitRead() {
 	r.t.Helper()
 	r.await("waiting for the task to read all records", func() bool {
-		c, ok := r.consumer()
-		logs := r.broker.PartitionInfos(r.Key.Topic)
+		settled, logs := r.settled(), r.broker.PartitionInfos(r.Key.Topic) // First, so that the partitions below are the final ones.
 		behind := func(p pool.PartitionStats) bool { return p.Position < logs[p.Partition].LastStableOffset }
-		return ok && c.Polling && len(c.Partitions) == len(logs)-len(r.rivals) && !slices.ContainsFunc(c.Partitions, behind)
+		held := slices.DeleteFunc(r.consumers(r.Pool), func(c pool.ConsumerStats) bool { return c.State != pool.Held })
+		return len(held) > 0 && !slices.ContainsFunc(held, func(c pool.ConsumerStats) bool {
+			placed := len(c.Chosen) == 0 && settled || len(c.Chosen) > 0 && len(c.Partitions) == len(c.Chosen)
+			return !c.Polling || !placed || slices.ContainsFunc(c.Partitions, behind)
+		})
 	})
 }
 
-// consumer returns the pool's view of Key's consumer, if it has one that is held or idle.
-func (r *Rig) consumer() (pool.ConsumerStats, bool) {
-	for _, c := range r.Pool.Stats().Consumers {
-		if c.Key == r.Key && (c.State == pool.Held || c.State == pool.Idle) {
-			return c, true
-		}
-	}
-	return pool.ConsumerStats{}, false
+// consumers returns p's view of those of Key's consumers that are held or idle.
+func (r *Rig) consumers(p *pool.Pool) []pool.ConsumerStats {
+	return slices.DeleteFunc(p.Stats().Consumers, func(c pool.ConsumerStats) bool {
+		return c.Key != r.Key || c.State != pool.Held && c.State != pool.Idle
+	})
 }
 
-// Advance moves the Clock, in one jump, and returns when all that fell due has happened.
+// Advance moves the Clock, in one jump, and returns when all that fell due has happened, in every pool.
 func (r *Rig) Advance(d time.Duration) {
 	r.t.Helper()
 	r.Clock.Advance(d)
 	r.within("waiting for what fell due", func(ctx context.Context) error {
-		if err := env.Of(r.Pool).Flush(ctx); err != nil {
-			return err
-		}
-		if err := r.Pool.Reap(ctx); !errors.Is(err, pool.ErrClosed) {
-			return err
+		for _, p := range r.pools {
+			if err := seam.Of(p).Clock.Flush(ctx); err != nil {
+				return err
+			}
+			if err := p.Reap(ctx); err != nil && !errors.Is(err, pool.ErrClosed) {
+				return err
+			}
 		}
 		return nil
 	})
 }
 
-// FailCommits has the broker refuse every commit, at once, until RestoreCommits.
+// FailCommits has the broker refuse every commit of every pool, at once, until RestoreCommits.
 func (r *Rig) FailCommits() {
 	if r.refusal == nil {
 		r.refusal = r.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownServerError, Count: -1})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/klauspost/compress/flate"
 
+	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/segment"
 )
 
@@ -59,6 +60,7 @@ type envelope struct {
 }
 
 func newEnvelope(w io.Writer, info segment.Info) (*envelope, error) {
+	info.FirstTimestamp, info.LastTimestamp = kafka.Timestamp(info.FirstTimestamp), kafka.Timestamp(info.LastTimestamp)
 	infoJSON, err := json.Marshal(info)
 	if err != nil {
 		return nil, err

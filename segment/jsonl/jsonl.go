@@ -21,6 +21,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/storage/recordline"
 	"github.com/klease-io/klease/segment"
 )
 
@@ -63,7 +64,7 @@ func write(ctx context.Context, w io.Writer, info segment.Info, records iter.Seq
 			return err
 		}
 		start := len(lines)
-		if lines = appendLine(lines, r); len(lines)-start > maxLineBytes {
+		if lines = recordline.Append(lines, r); len(lines)-start > maxLineBytes {
 			return fmt.Errorf("the record at offset %d takes %d bytes, over the limit of %d", r.Offset, len(lines)-start, maxLineBytes)
 		}
 		if len(lines) >= writeBytes {
@@ -108,7 +109,7 @@ func readRecords(ctx context.Context, f segment.File, topic string, yield func(*
 		if err := errors.Join(lines.Err(), ctx.Err()); err != nil {
 			return fmt.Errorf("line %d: %w", n, err)
 		}
-		r, err := parseLine(lines.Bytes())
+		r, err := recordline.Parse(lines.Bytes())
 		if err != nil {
 			return fmt.Errorf("the file is damaged: line %d: %w", n, err)
 		}

@@ -3,7 +3,6 @@ package jsonl_test
 import (
 	"bytes"
 	"compress/gzip"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -82,9 +81,9 @@ func TestLinesAndInfoAreThoseOfVersion1(t *testing.T) {
 
 func TestNewerVersionAsksForAnUpgrade(t *testing.T) {
 	info := formattest.Info(nil)
-	info.Version = 2
+	info.Version = 3
 	_, _, err := format.Read(t.Context(), &formattest.File{Data: formattest.Encode(t, format, info, nil)})
-	if err == nil || !strings.Contains(err.Error(), "version 2 is newer") {
+	if err == nil || !strings.Contains(err.Error(), "version 3 is newer") {
 		t.Fatalf("got %v", err)
 	}
 }
@@ -163,18 +162,7 @@ func TestRecordOfTensOfMegabytesIsKept(t *testing.T) {
 }
 
 func TestCancellingStopsTheRecords(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	_, records, err := format.Read(ctx, &formattest.File{Data: encode(t, formattest.Awkward())})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, err = range records {
-		cancel()
-	}
-	if !errors.Is(err, context.Canceled) {
-		t.Fatalf("got %v", err)
-	}
+	formattest.MustHeedCancel(t, format, encode(t, formattest.Awkward()))
 }
 
 func TestDuckDBReadsTheSameRecords(t *testing.T) {
@@ -194,7 +182,7 @@ func TestDuckDBReadsTheSameRecords(t *testing.T) {
 			kafka_partition: 'INTEGER', kafka_offset: 'BIGINT', kafka_timestamp: 'VARCHAR',
 			key: 'VARCHAR', key_base64: 'VARCHAR', value: 'VARCHAR', value_base64: 'VARCHAR',
 			headers: 'STRUCT(key VARCHAR, key_base64 VARCHAR, value VARCHAR, value_base64 VARCHAR)[]'})`)
-	if want := formattest.Table(slices.Concat(awkward, mixed)); got != want {
+	if want := formattest.Table(slices.Concat(awkward, mixed), "-1"); got != want {
 		t.Fatalf("got\n%.2000s\nwant\n%.2000s", got, want)
 	}
 	if got, want := formattest.DuckDB(t, files, `SELECT count(kafka_offset) FROM '*.jsonl.gz'`), fmt.Sprint(len(awkward)+len(mixed)); got != want {
@@ -230,5 +218,13 @@ func BenchmarkWrite(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		b.ReportMetric(float64(len(encode(b, records))), "file-bytes")
+	}
+}
+
+func TestZeroTimestampIsStoredAsKafkasNone(t *testing.T) {
+	data := formattest.Encode(t, format, formattest.Info(nil), []*kgo.Record{{}})
+	_, got, err := formattest.ReadAll(t.Context(), format, &formattest.File{Data: data})
+	if err != nil || got[0].Timestamp.UnixMilli() != -1 {
+		t.Fatalf("got %+v, error %v", got, err)
 	}
 }

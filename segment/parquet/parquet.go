@@ -2,6 +2,7 @@
 //
 //   - Records come back exactly. Keys, values and header keys are plain binary columns,
 //     so bytes that are not text stay as they are and trouble no other reader.
+//     A record with no timestamp has a null there, and comes back with Kafka's -1 ms.
 //   - Write holds at most 16 MiB however large the segment, plus two copies of its largest record.
 //   - Reading the Info takes one read of the file, or two if the footer is over 64 KiB.
 //     Records are read a row group at a time, and are the caller's to keep.
@@ -19,6 +20,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/storage/parquetfile"
+	"github.com/klease-io/klease/internal/storage/recordfile"
 	"github.com/klease-io/klease/segment"
 )
 
@@ -42,28 +45,46 @@ func (Format) Extension() string { return ".parquet" }
 
 // Write writes a Parquet file of the records, with info in its footer.
 func (f Format) Write(ctx context.Context, w io.Writer, info segment.Info, records iter.Seq2[*kgo.Record, error]) error {
-	fw := idleWriters.Get().(*writer)
-	defer fw.release()
-	if err := fw.writeFile(ctx, w, f.Compression, info, records); err != nil {
+	if err := f.write(ctx, w, info, records); err != nil {
 		return fmt.Errorf("parquet: write: %w", err)
 	}
 	return nil
 }
 
+func (f Format) write(ctx context.Context, w io.Writer, info segment.Info, records iter.Seq2[*kgo.Record, error]) error {
+	out, err := recordfile.NewWriter(w, recordfile.Raw, nil, parquetfile.Compression(f.Compression))
+	if err != nil {
+		return err
+	}
+	defer out.Release()
+	for r, err := range records {
+		if err != nil {
+			return err
+		}
+		if err := out.Add(ctx, r, recordfile.Decoded{}); err != nil {
+			return err
+		}
+	}
+	return out.Close(ctx, info)
+}
+
 // Read returns the file's Info, and its records for as long as f is open.
 func (Format) Read(ctx context.Context, f segment.File) (segment.Info, iter.Seq2[*kgo.Record, error], error) {
-	if err := ctx.Err(); err != nil {
-		return segment.Info{}, nil, fmt.Errorf("parquet: read footer: %w", err)
+	file, err := recordfile.Open(ctx, f)
+	if err == nil && (file.Info.Version > 1 || file.Layout != recordfile.Raw) {
+		err = fmt.Errorf("version %d is newer than a raw segment's; read a typed segment with package typed", file.Info.Version)
 	}
-	info, groups, err := readFooter(f)
 	if err != nil {
 		return segment.Info{}, nil, fmt.Errorf("parquet: read footer: %w", err)
 	}
-	return info, func(yield func(*kgo.Record, error) bool) {
-		r := reader{file: f, topic: info.Topic}
-		defer r.pages.close()
-		if err := r.readGroups(ctx, groups, yield); err != nil {
-			yield(nil, fmt.Errorf("parquet: read records: %w", err))
+	return file.Info, func(yield func(*kgo.Record, error) bool) {
+		for r, err := range file.Records(ctx) {
+			if err != nil {
+				err = fmt.Errorf("parquet: read records: %w", err)
+			}
+			if !yield(r, err) {
+				return
+			}
 		}
 	}, nil
 }

@@ -2,7 +2,6 @@ package parquet_test
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -42,13 +41,16 @@ func TestFilesOfVersion1StayReadable(t *testing.T) {
 	formattest.MustHold(t, parquet.Format{}, formattest.Golden(t, "v1-snappy.parquet"), formattest.Awkward())
 	formattest.MustHold(t, parquet.Format{}, formattest.Golden(t, "v1-zstd.parquet"), formattest.Awkward())
 	formattest.MustHold(t, parquet.Format{}, formattest.Golden(t, "v1-empty.parquet"), nil)
+	formattest.MustHold(t, parquet.Format{}, formattest.Golden(t, "v1-plain-snappy.parquet"), formattest.Awkward())
+	formattest.MustHold(t, parquet.Format{}, formattest.Golden(t, "v1-plain-zstd.parquet"), formattest.Awkward())
+	formattest.MustHold(t, parquet.Format{}, formattest.Golden(t, "v1-plain-empty.parquet"), nil)
 }
 
 func TestNewerVersionAsksForAnUpgrade(t *testing.T) {
 	info := formattest.Info(nil)
-	info.Version = 2
+	info.Version = 3
 	_, _, err := parquet.Format{}.Read(t.Context(), &formattest.File{Data: formattest.Encode(t, parquet.Format{}, info, nil)})
-	if err == nil || !strings.Contains(err.Error(), "version 2 is newer") {
+	if err == nil || !strings.Contains(err.Error(), "version 3 is newer") {
 		t.Fatalf("got %v", err)
 	}
 }
@@ -65,8 +67,12 @@ func TestWriteRefusesWhatCouldNotBeRead(t *testing.T) {
 }
 
 func TestEveryFlippedBitIsAnError(t *testing.T) {
+	t.Run("plain", func(t *testing.T) { flipEveryBit(t, encode(t, parquet.Format{}, formattest.Awkward())) })
+	t.Run("deltas", func(t *testing.T) { flipEveryBit(t, formattest.Golden(t, "v1-snappy.parquet")) })
+}
+
+func flipEveryBit(t *testing.T, data []byte) {
 	want := formattest.Awkward()
-	data := encode(t, parquet.Format{}, want)
 	for bit := range 8 * len(data) {
 		data[bit/8] ^= 1 << (bit % 8)
 		_, got, err := formattest.ReadAll(t.Context(), parquet.Format{}, &formattest.File{Data: data})
@@ -122,18 +128,7 @@ func TestAppendingToARecordSparesTheNext(t *testing.T) {
 }
 
 func TestCancellingStopsTheRecords(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	_, records, err := parquet.Format{}.Read(ctx, &formattest.File{Data: encode(t, parquet.Format{}, formattest.Events(5_000, 200))})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, err = range records {
-		cancel()
-	}
-	if !errors.Is(err, context.Canceled) {
-		t.Fatalf("got %v", err)
-	}
+	formattest.MustHeedCancel(t, parquet.Format{}, encode(t, parquet.Format{}, formattest.Events(5_000, 200)))
 }
 
 func TestWriteOfALargeSegmentAllocatesUnder16MiB(t *testing.T) {
@@ -158,7 +153,7 @@ func TestWriteOfALargeSegmentAllocatesUnder16MiB(t *testing.T) {
 type row struct {
 	Partition int32  `parquet:"kafka_partition"`
 	Offset    int64  `parquet:"kafka_offset"`
-	Timestamp int64  `parquet:"kafka_timestamp,timestamp(millisecond)"`
+	Timestamp *int64 `parquet:"kafka_timestamp,timestamp(millisecond)"`
 	Key       []byte `parquet:"key,optional"`
 	Value     []byte `parquet:"value,optional"`
 	Headers   []struct {
@@ -177,7 +172,10 @@ func TestParquetGoReadsTheSameRecords(t *testing.T) {
 		}
 		var got []*kgo.Record
 		for _, row := range rows {
-			r := &kgo.Record{Partition: row.Partition, Offset: row.Offset, Timestamp: time.UnixMilli(row.Timestamp), Key: row.Key, Value: row.Value}
+			r := &kgo.Record{Partition: row.Partition, Offset: row.Offset, Timestamp: time.UnixMilli(-1), Key: row.Key, Value: row.Value}
+			if row.Timestamp != nil {
+				r.Timestamp = time.UnixMilli(*row.Timestamp)
+			}
 			for _, h := range row.Headers {
 				r.Headers = append(r.Headers, kgo.RecordHeader{Key: string(h.Key), Value: h.Value})
 			}
@@ -202,7 +200,7 @@ func TestDuckDBReadsTheSameRecords(t *testing.T) {
 			SELECT kafka_partition, kafka_offset, epoch_ms(kafka_timestamp), hex(key), hex(value),
 				'(' || array_to_string([hex(h.key) || '=' || coalesce(hex(h.value), 'NULL') FOR h IN headers], ',') || ')'
 			FROM '*.parquet'`)
-		if want := formattest.Table(slices.Concat(awkward, awkward[1:2], mixed)); got != want {
+		if want := formattest.Table(slices.Concat(awkward, awkward[1:2], mixed), "NULL"); got != want {
 			t.Fatalf("got\n%.2000s\nwant\n%.2000s", got, want)
 		}
 	})
@@ -256,11 +254,23 @@ func writeStock(w io.Writer, records []*kgo.Record) error {
 	for part := range slices.Chunk(records, 1_000) {
 		rows = rows[:0]
 		for _, r := range part {
-			rows = append(rows, row{Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp.UnixMilli(), Key: r.Key, Value: r.Value})
+			rows = append(rows, row{Partition: r.Partition, Offset: r.Offset, Timestamp: new(r.Timestamp.UnixMilli()), Key: r.Key, Value: r.Value})
 		}
 		if _, err := writer.Write(rows); err != nil {
 			return err
 		}
 	}
 	return writer.Close()
+}
+
+func TestZeroTimestampIsStoredAsKafkasNone(t *testing.T) {
+	data := encode(t, parquet.Format{}, []*kgo.Record{{}})
+	rows, err := stock.Read[row](bytes.NewReader(data), int64(len(data)))
+	if err != nil || rows[0].Timestamp != nil {
+		t.Fatalf("parquet-go read %+v, error %v", rows, err)
+	}
+	_, got, err := formattest.ReadAll(t.Context(), parquet.Format{}, &formattest.File{Data: data})
+	if err != nil || got[0].Timestamp.UnixMilli() != -1 {
+		t.Fatalf("got %+v, error %v", got, err)
+	}
 }

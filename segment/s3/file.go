@@ -2,6 +2,7 @@ package s3
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/klease-io/klease/segment"
 )
@@ -24,6 +26,11 @@ func (s *store) Open(ctx context.Context, name string) (segment.File, error) {
 		// A missing bucket gives the same answer.
 		if err = s.probe(ctx); err == nil {
 			return nil, s.verdict("open", key, fs.ErrNotExist)
+		}
+	} else if status(err) != 0 {
+		// The answer to a HEAD request has no body to say what is wrong.
+		if getErr := (&file{ctx: ctx, store: s, key: key}).fill(make([]byte, 1), 0); status(getErr) == status(err) {
+			err = getErr
 		}
 	}
 	if err != nil {
@@ -51,7 +58,14 @@ func (f *file) ReadAt(p []byte, offset int64) (int, error) {
 	}
 	n := int(min(int64(len(p)), max(0, f.size-offset)))
 	if n > 0 {
-		if err := f.fill(p[:n], offset); err != nil {
+		err := f.fill(p[:n], offset)
+		if _, deleted := errors.AsType[*types.NoSuchKey](err); deleted {
+			return 0, f.store.verdict("read", f.key, fmt.Errorf("it was deleted while it was read: %w", fs.ErrNotExist))
+		}
+		if status(err) == http.StatusPreconditionFailed {
+			err = fmt.Errorf("it was replaced while it was read: %w", err)
+		}
+		if err != nil {
 			return 0, f.store.fail("read", f.key, err)
 		}
 	}

@@ -3,9 +3,11 @@
 //   - Of all writers of one name, one wins, whether the file goes up in one request or in parts.
 //   - Create reports success or fs.ErrExist only when it knows. If an answer is lost it looks at the object,
 //     and tells its own from a rival's by a random token in the object's metadata.
-//   - Create holds one part of 8 MiB, or less for a small file. A file can have 10,000 parts.
+//   - Create holds two parts of 8 MiB, or less for a small file: it sends one while the next is written.
+//     A file can have 10,000 parts.
 //   - A request on which no byte moves for 20 seconds fails, and is retried as the client is set to.
-//   - A refusal or a missing bucket matches fs.ErrPermission, and is never taken for a missing file.
+//   - An error that trying again will not cure, such as a refusal or a missing bucket, matches fs.ErrPermission.
+//     It is never taken for a missing file.
 //   - A failed upload is aborted. One that a killed process left is aborted by the next Create of its name.
 //
 // A File reads under the context that it was opened with. The permissions are in docs/segment-format.md.
@@ -18,9 +20,11 @@ import (
 	"io/fs"
 	"iter"
 	"path"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
+	"unicode"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
@@ -38,22 +42,46 @@ const openTimeout = 15 * time.Second
 // Credentials and the region come from the AWS SDK's usual places, and the region defaults to us-east-1.
 // If an endpoint is set, as with AWS_ENDPOINT_URL, the bucket goes in the path and not in the host name.
 func Open(ctx context.Context, location string) (segment.Store, error) {
-	cfg, err := config.LoadDefaultConfig(ctx, config.WithDefaultRegion("us-east-1"))
-	if err != nil {
-		return nil, fmt.Errorf("s3: open %s: %w", location, err)
-	}
-	return New(ctx, s3.NewFromConfig(cfg, func(o *s3.Options) { o.UsePathStyle = o.BaseEndpoint != nil }), location)
+	return Config{}.Open(ctx, location)
 }
 
 // New is [Open] with a client of your own, which it does not change.
 func New(ctx context.Context, client *s3.Client, location string) (segment.Store, error) {
+	return Config{}.New(ctx, client, location)
+}
+
+// Config has the settings of a store. The zero value is what [Open] and [New] use.
+type Config struct {
+	// KMSKey is the ID, ARN or alias of the KMS key with which the server encrypts each new file.
+	// Opening fails unless the key can be used for that. The default is the bucket's own encryption.
+	KMSKey string
+}
+
+// Open is the function [Open] with these settings.
+func (c Config) Open(ctx context.Context, location string) (segment.Store, error) {
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithDefaultRegion("us-east-1"))
+	if err != nil {
+		return nil, fmt.Errorf("s3: open %s: %w", location, err)
+	}
+	return c.New(ctx, s3.NewFromConfig(cfg, func(o *s3.Options) { o.UsePathStyle = o.BaseEndpoint != nil }), location)
+}
+
+// New is the function [New] with these settings.
+func (c Config) New(ctx context.Context, client *s3.Client, location string) (segment.Store, error) {
+	if strings.ContainsFunc(c.KMSKey, unicode.IsSpace) {
+		return nil, fmt.Errorf("s3: the KMS key %q has a space or a line break in it", c.KMSKey)
+	}
 	s, err := newStore(client, location, stallTimeout)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	if err := s.probe(ctx); err != nil {
+	if err = s.probe(ctx); err == nil && c.KMSKey != "" {
+		s.kmsKey = &c.KMSKey
+		err = s.checkKey(ctx)
+	}
+	if err != nil {
 		return nil, s.fail("open", s.prefix, err)
 	}
 	return s, nil
@@ -62,15 +90,22 @@ func New(ctx context.Context, client *s3.Client, location string) (segment.Store
 type store struct {
 	client *s3.Client
 	bucket string
-	prefix string // empty, or ends in a slash
+	prefix string  // empty, or ends in a slash
+	kmsKey *string // nil for none
 
 	multipartChecked atomic.Bool
 }
+
+// withCredentials matches Hadoop's old way of writing them, s3://KEY:SECRET@bucket. A secret may have slashes.
+var withCredentials = regexp.MustCompile(`://[^/:]+:[^:@]*@`)
 
 func newStore(client *s3.Client, location string, stall time.Duration) (*store, error) {
 	path, isS3 := strings.CutPrefix(location, "s3://")
 	bucket, prefix, _ := strings.Cut(path, "/")
 	prefix = strings.TrimRight(prefix, "/")
+	if withCredentials.MatchString(location) {
+		return nil, errors.New("s3: the location has credentials in it; give them in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+	}
 	if !isS3 || bucket == "" || prefix != "" && !validName(prefix) {
 		return nil, fmt.Errorf("s3: open %q: write it as s3://bucket or s3://bucket/prefix", location)
 	}
@@ -81,6 +116,9 @@ func newStore(client *s3.Client, location string, stall time.Duration) (*store, 
 		o.HTTPClient = watchedClient{o.HTTPClient, stall}
 		// These are the ways to say 409: another write of the name was under way.
 		o.Retryer = retry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict", "OperationAborted")
+		if retryer, ok := o.Retryer.(aws.RetryerV2); ok {
+			o.Retryer = unrationed{retryer}
+		}
 		// A range has no checksum, which the SDK would log on every read.
 		o.DisableLogOutputChecksumValidationSkipped = true
 	})

@@ -261,6 +261,25 @@ func TestFailedPartPublishesNothingEvenIfWriteHidesIt(t *testing.T) {
 	p.mustHold(nil)
 }
 
+func TestTheNextPartIsWrittenWhileOneIsSent(t *testing.T) {
+	p, written := newProxy(t), make(chan struct{})
+	p.plan("part", 1, func(p *proxy, w http.ResponseWriter, r *http.Request) {
+		<-written
+		pass(p, w, r)
+	})
+	data := content(3 * partBytes)
+	mustBe(t, p.store(stallTimeout).Create(t.Context(), name, func(w io.Writer) error {
+		_, first := w.Write(data[:2*partBytes])
+		close(written)
+		_, second := w.Write(data[2*partBytes:])
+		return errors.Join(first, second)
+	}), nil)
+	p.mustHold(data)
+	if sent := p.count("part"); sent != 3 {
+		t.Errorf("%d parts were sent, want 3 with none retried", sent)
+	}
+}
+
 func TestCancelledUploadIsAborted(t *testing.T) {
 	p := newProxy(t)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -312,13 +331,13 @@ func TestLiveUploadEndsOnlyWhenItHasLost(t *testing.T) {
 	}
 }
 
-func TestCreateHoldsAboutOnePart(t *testing.T) {
+func TestCreateHoldsAboutTwoParts(t *testing.T) {
 	s, err := New(t.Context(), s3test.Client(t), "s3://"+s3test.Bucket(t))
 	if err != nil {
 		t.Fatal(err)
 	}
 	piece := content(64 << 10)
-	for pieces, limit := range map[int]uint64{1: 1 << 20, 640: 2 * partBytes} {
+	for pieces, limit := range map[int]uint64{1: 1 << 20, 640: 3 * partBytes} {
 		allocated := formattest.Allocated(func() {
 			mustBe(t, s.Create(t.Context(), fmt.Sprint(pieces), func(w io.Writer) (err error) {
 				for i := 0; i < pieces && err == nil; i++ {
@@ -361,8 +380,8 @@ func TestDeadConnectionBecomesAnError(t *testing.T) {
 
 func TestReadAtGivesTheRightBytesOrAnError(t *testing.T) {
 	p := newProxy(t)
-	s := p.store(stallTimeout)
-	mustBe(t, create(t.Context(), s, content(small)), nil)
+	mustBe(t, create(t.Context(), p.store(stallTimeout), content(small)), nil)
+	s := p.store(stallTimeout) // It has no spare connection, on which net/http would make a retry of its own.
 	f, err := s.Open(t.Context(), name)
 	if err != nil {
 		t.Fatal(err)

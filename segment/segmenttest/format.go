@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/klease-io/klease/internal/storage/layout"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/internal/formattest"
 )
@@ -59,6 +60,9 @@ func (c formatCheck) roundTrip(records []*kgo.Record) error {
 }
 
 func (c formatCheck) roundTripWith(info segment.Info, records []*kgo.Record, feed func([]*kgo.Record) iter.Seq2[*kgo.Record, error]) error {
+	if layout.IsTyped(c.format) {
+		info.Version = layout.TypedVersion
+	}
 	var out bytes.Buffer
 	if err := c.format.Write(c.ctx, &out, info, feed(records)); err != nil {
 		return err

@@ -8,7 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/klease-io/klease/internal/env"
+	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/parquet"
@@ -31,8 +32,8 @@ func (s *stage) withKlease(ctx context.Context, group string, store segment.Stor
 
 	// The pool measures each batch as it is delivered, which tells when a task has its first record.
 	var firstRecord atomic.Pointer[time.Time]
-	env.Of(p).AddObserver(func(m env.Measure, _ float64) {
-		if m == env.DelayCatchingUp || m == env.DelayRunning {
+	seam.Of(p).Events.AddObserver(func(m events.Measure, _ float64) {
+		if m == events.DelayCatchingUp || m == events.DelayRunning {
 			firstRecord.CompareAndSwap(nil, new(time.Now()))
 		}
 	})

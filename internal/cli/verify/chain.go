@@ -3,120 +3,134 @@ package verify
 import (
 	"context"
 	"errors"
-	"iter"
 	"slices"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/klease-io/klease/internal/storage/layout"
+	"github.com/klease-io/klease/internal/cli/catalog"
+	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/storage/recordfile"
 	"github.com/klease-io/klease/segment"
 )
 
 // A chain is one partition's segments, and what checking them has found.
 type chain struct {
-	topic     string
-	partition int32
-	places    []layout.Place
+	*catalog.Chain
 
-	end, rows, compared int64
-	skipped             []segment.Range
-	faults              []*fault
+	start, end     int64
+	segments, rows int64
+	compared       int64 // rows that Kafka has too
+	unexplained    int64 // rows that Kafka lacks, when it is not known whether the topic is compacted
+	oldest, newest int64 // of the rows' timestamps, in milliseconds; 0 if none has one
+	skipped        []segment.Range
+	faults         []*catalog.Fault
+	endIsKnown     bool // the last segment so far was sound
 }
 
-func (v *Verifier) checkChain(ctx context.Context, f folder, c *chain) error {
+func (v *Verifier) checkChain(ctx context.Context, f *folder, c *chain) error {
 	var log *logReader
 	if f.topic != nil {
-		log = f.topic.reader(c.partition)
+		log = f.topic.reader(c.Partition)
 	}
-	known := false // where the segment before this one ends
-	for i, place := range c.places {
-		switch {
-		case known && place.Start > c.end:
-			c.faults = append(c.faults, faultf(place.Name(), "has a hole before it: offsets %d through %d are missing after %s", c.end, place.Start-1, c.places[i-1].Name()))
-		case known && place.Start < c.end:
-			c.faults = append(c.faults, faultf(place.Name(), "overlaps %s, which runs to offset %d", c.places[i-1].Name(), c.end-1))
+	c.start = c.Places[0].Start
+	for i := range c.Places {
+		if c.endIsKnown {
+			if fault := c.Follows(i, c.end); fault != nil {
+				c.faults = append(c.faults, fault)
+			}
 		}
-		err := v.checkSegment(ctx, f, c, place, log)
+		c.segments++
+		err := v.checkSegment(ctx, f, c, i, log)
 		v.segments.Add(1)
-		if ctx.Err() != nil {
+		c.endIsKnown = err == nil
+		switch fault, atFault := errors.AsType[*catalog.Fault](err); {
+		case ctx.Err() != nil:
 			return ctx.Err()
-		}
-		fault, atFault := errors.AsType[*fault](err)
-		if known = !atFault; atFault {
+		case errors.Is(err, catalog.ErrPruned):
+			*c = chain{Chain: c.Chain, start: c.Places[min(i+1, len(c.Places)-1)].Start, faults: c.faults}
+		case atFault:
 			c.faults = append(c.faults, fault)
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 	}
 	return nil
 }
 
-func (v *Verifier) checkSegment(ctx context.Context, f folder, c *chain, place layout.Place, log *logReader) error {
-	name := place.Name()
-	file, err := v.Store.Open(ctx, name)
+func (v *Verifier) checkSegment(ctx context.Context, f *folder, c *chain, i int, log *logReader) error {
+	s, err := v.catalog.Open(ctx, c.Chain, i)
 	if err != nil {
-		return faultf(name, "cannot be opened: %v", err)
+		return err
 	}
-	defer file.Close() //nolint:errcheck // It was only read.
-	info, records, err := v.formatOf(name).Read(ctx, file)
-	if err != nil {
-		return faultf(name, "cannot be read: %v", err)
-	}
-	stored := layout.Manifest{ClusterID: info.ClusterID, Topic: info.Topic, TopicID: info.TopicID, Extension: place.Extension}
-	if err := f.manifest.Differs(stored); err != nil && f.manifest.Topic != "" {
-		return faultf(name, "%v", err)
-	}
-	if info.Name != name || info.Partition != place.Partition || info.Start != place.Start || info.End <= info.Start {
-		return faultf(name, "says that it is %s, with offsets %d through %d of partition %d", info.Name, info.Start, info.End-1, info.Partition)
+	defer s.Close() //nolint:errcheck // It was only read.
+	info := s.Info
+	if err := f.manifest.Differs(s.Source()); err != nil && f.manifest.Topic != "" {
+		return catalog.Faultf(info.Name, "%v", err)
 	}
 	c.end, c.rows, c.skipped = info.End, c.rows+info.Rows, append(c.skipped, info.Skipped...)
 
-	if log == nil {
-		return v.checkRows(info, records, func(*kgo.Record) error { return nil })
+	rows := tally{info: info, next: info.Start}
+	var against *comparison
+	if log != nil {
+		against = log.compare(info, c)
 	}
-	comparison := log.compare(info)
-	defer func() { c.compared += comparison.matched }()
-	if err := v.checkRows(info, records, func(r *kgo.Record) error { return comparison.next(ctx, r) }); err != nil {
-		return err
-	}
-	return comparison.finish(ctx)
-}
-
-// checkRows checks a segment's rows against its Info, and hands each to also.
-func (v *Verifier) checkRows(info segment.Info, records iter.Seq2[*kgo.Record, error], also func(*kgo.Record) error) error {
-	var rows int64
-	var first, last time.Time
-	next := info.Start
-	for r, err := range records {
-		switch {
-		case err != nil:
-			return faultf(info.Name, "cannot be read: %v", err)
-		case r.Partition != info.Partition:
-			return faultf(info.Name, "has a row of partition %d", r.Partition)
-		case r.Offset < info.Start || r.Offset >= info.End || skips(info, r.Offset):
-			return faultf(info.Name, "has a row at offset %d, outside what its Info covers", r.Offset)
-		case r.Offset < next:
-			return faultf(info.Name, "has offset %d after %d", r.Offset, next-1)
+	for row, err := range s.Rows(ctx) {
+		if err != nil {
+			return v.catalog.Unreadable(ctx, c.Chain, i, err)
 		}
-		if rows == 0 {
-			first = r.Timestamp
+		if err = rows.add(row); err == nil && against != nil {
+			err = against.next(ctx, row)
 		}
-		rows, next, last = rows+1, r.Offset+1, r.Timestamp
-		v.rows.Add(1)
-		if err := also(r); err != nil {
+		if err != nil {
 			return err
 		}
+		c.date(rows.last)
+		v.rows.Add(1)
 	}
-	switch {
-	case rows != info.Rows:
-		return faultf(info.Name, "has %d rows, and its Info says %d", rows, info.Rows)
-	case !first.Equal(info.FirstTimestamp) || !last.Equal(info.LastTimestamp):
-		return faultf(info.Name, "has other first and last timestamps than its Info says")
+	if err := rows.finish(); err != nil || against == nil {
+		return err
+	}
+	return against.finish(ctx)
+}
+
+func (c *chain) date(millis int64) {
+	if millis > 0 && (c.oldest == 0 || millis < c.oldest) {
+		c.oldest = millis
+	}
+	c.newest = max(c.newest, millis)
+}
+
+// A tally checks a segment's rows against its Info.
+type tally struct {
+	info        segment.Info
+	rows, next  int64
+	first, last int64 // timestamps
+}
+
+func (t *tally) add(row *recordfile.Row) error {
+	switch r, info := row.Record, &t.info; {
+	case r.Partition != info.Partition:
+		return catalog.Faultf(info.Name, "has a row of partition %d", r.Partition)
+	case r.Offset < info.Start || r.Offset >= info.End || skips(info.Skipped, r.Offset):
+		return catalog.Faultf(info.Name, "has a row at offset %d, outside what its Info covers", r.Offset)
+	case r.Offset < t.next:
+		return catalog.Faultf(info.Name, "has offset %d after %d", r.Offset, t.next-1)
+	}
+	t.rows, t.next, t.last = t.rows+1, row.Record.Offset+1, kafka.Millis(row.Record.Timestamp)
+	if t.rows == 1 {
+		t.first = t.last
 	}
 	return nil
 }
 
-func skips(info segment.Info, offset int64) bool {
-	return slices.ContainsFunc(info.Skipped, func(r segment.Range) bool { return r.Start <= offset && offset < r.End })
+func (t *tally) finish() error {
+	switch info := &t.info; {
+	case t.rows != info.Rows:
+		return catalog.Faultf(info.Name, "has %d rows, and its Info says %d", t.rows, info.Rows)
+	case t.rows > 0 && (t.first != kafka.Millis(info.FirstTimestamp) || t.last != kafka.Millis(info.LastTimestamp)):
+		return catalog.Faultf(info.Name, "has other first and last timestamps than its Info says")
+	}
+	return nil
+}
+
+func skips(skipped []segment.Range, offset int64) bool {
+	return slices.ContainsFunc(skipped, func(r segment.Range) bool { return r.Start <= offset && offset < r.End })
 }

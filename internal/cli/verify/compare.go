@@ -3,40 +3,48 @@ package verify
 import (
 	"bytes"
 	"context"
+	"hash/crc32"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/cli/catalog"
+	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/storage/recordfile"
 	"github.com/klease-io/klease/segment"
 )
 
 // A comparison walks one segment's rows and Kafka's records side by side.
 type comparison struct {
-	log     *logReader
-	info    segment.Info
-	matched int64
+	log   *logReader
+	info  segment.Info
+	chain *chain // whose counts it keeps
 }
 
-func (l *logReader) compare(info segment.Info) *comparison {
+func (l *logReader) compare(info segment.Info, c *chain) *comparison {
 	l.seek(info.Start)
-	return &comparison{log: l, info: info}
+	return &comparison{log: l, info: info, chain: c}
 }
 
 // next checks that row is Kafka's next record, or is no longer in Kafka for a good reason.
-func (c *comparison) next(ctx context.Context, row *kgo.Record) error {
+func (c *comparison) next(ctx context.Context, stored *recordfile.Row) error {
+	row := stored.Record
 	theirs, err := c.reach(ctx, row.Offset, row.Offset+1)
 	switch {
 	case err != nil:
 		return err
 	case theirs == nil && (row.Offset < c.log.start || c.log.topic.compacted):
 		return nil
+	case theirs == nil && c.log.topic.policyHidden:
+		c.chain.unexplained++
+		return nil
 	case theirs == nil:
-		return faultf(c.info.Name, "has a row at offset %d, where Kafka has no committed record", row.Offset)
-	case !sameRecord(row, theirs):
-		return faultf(c.info.Name, "differs from Kafka at offset %d", row.Offset)
+		return catalog.Faultf(c.info.Name, "has a row at offset %d, where Kafka has no committed record", row.Offset)
+	case !sameRecord(stored, theirs):
+		return catalog.Faultf(c.info.Name, "differs from Kafka at offset %d", row.Offset)
 	}
 	c.log.drop()
-	c.matched++
+	c.chain.compared++
 	return nil
 }
 
@@ -52,19 +60,25 @@ func (c *comparison) reach(ctx context.Context, offset, limit int64) (*kgo.Recor
 		theirs, err := c.log.peek(ctx, limit)
 		switch {
 		case err == errPastEnd: //nolint:errorlint // It is never wrapped.
-			return nil, faultf(c.info.Name, "reaches past the end of Kafka's log, which may have been truncated")
+			return nil, catalog.Faultf(c.info.Name, "reaches past the end of Kafka's log, which may have been truncated")
 		case err != nil || theirs == nil || theirs.Offset >= offset:
 			return theirs, err
-		case !skips(c.info, theirs.Offset):
-			return nil, faultf(c.info.Name, "lacks the record that Kafka has at offset %d", theirs.Offset)
+		case !skips(c.info.Skipped, theirs.Offset):
+			return nil, catalog.Faultf(c.info.Name, "lacks the record that Kafka has at offset %d", theirs.Offset)
 		}
 		c.log.drop()
 	}
 }
 
-func sameRecord(a, b *kgo.Record) bool {
+func sameRecord(row *recordfile.Row, b *kgo.Record) bool {
+	a := row.Record
+	sameValue := sameBytes(a.Value, b.Value)
+	if row.Dropped {
+		sameValue = b.Value != nil && crc32.ChecksumIEEE(b.Value) == row.CRC32
+	}
 	sameHeader := func(a, b kgo.RecordHeader) bool { return a.Key == b.Key && sameBytes(a.Value, b.Value) }
-	return sameBytes(a.Key, b.Key) && sameBytes(a.Value, b.Value) && a.Timestamp.Equal(b.Timestamp) && slices.EqualFunc(a.Headers, b.Headers, sameHeader)
+	return sameBytes(a.Key, b.Key) && sameValue && kafka.Millis(a.Timestamp) == kafka.Millis(b.Timestamp) &&
+		slices.EqualFunc(a.Headers, b.Headers, sameHeader)
 }
 
 func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }

@@ -1,51 +1,45 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/backoff"
-	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/cli/catalog"
+	"github.com/klease-io/klease/internal/consumer/fetcher"
+	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/storage/layout"
 )
-
-const requestTimeout = 10 * time.Second
 
 var errPastEnd = errors.New("past the end of the log")
 
 type kafkaTopic struct {
-	client    *kgo.Client
-	admin     *kadm.Client
-	name      string
-	id        [16]byte
-	clusterID string
-	compacted bool
+	*catalog.Log
+	compacted    bool
+	policyHidden bool // we may not ask whether it is
 }
 
-func describe(ctx context.Context, client *kgo.Client, name string) (*kafkaTopic, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+func describe(ctx context.Context, client *kgo.Client, m layout.Manifest) (*kafkaTopic, error) {
+	log, err := catalog.FindLog(ctx, client, m)
+	if err != nil {
+		return nil, err
+	}
+	t := &kafkaTopic{Log: log}
+	ctx, cancel := context.WithTimeout(ctx, catalog.RequestTimeout)
 	defer cancel()
-	if err := client.Ping(ctx); err != nil { // It fails with the cause, where a request would retry.
-		return nil, err
-	}
-	t := &kafkaTopic{client: client, admin: kadm.NewClient(client), name: name}
-	meta, err := t.admin.Metadata(ctx, name)
-	if err := errors.Join(err, meta.Topics[name].Err); err != nil {
-		return nil, err
-	}
-	t.id, t.clusterID = meta.Topics[name].ID, meta.Cluster
-
-	configs, err := t.admin.DescribeTopicConfigs(ctx, name)
+	configs, err := t.Admin.DescribeTopicConfigs(ctx, t.Topic)
 	if err == nil && len(configs) == 1 {
 		err = configs[0].Err
 	}
-	if err != nil {
-		return nil, fmt.Errorf("reading its cleanup.policy, which takes the DescribeConfigs permission: %w", err)
+	if t.policyHidden = errors.Is(err, kerr.TopicAuthorizationFailed); err != nil && !t.policyHidden {
+		return nil, fmt.Errorf("reading the cleanup.policy of topic %q: %w", t.Topic, err)
 	}
 	for _, topic := range configs {
 		for _, c := range topic.Configs {
@@ -54,8 +48,6 @@ func describe(ctx context.Context, client *kgo.Client, name string) (*kafkaTopic
 	}
 	return t, nil
 }
-
-func (t *kafkaTopic) idString() string { return consumer.TopicIDString(t.id) }
 
 // A logReader reads one partition with Fetch requests of its own, because they tell when there
 // is nothing more to come, and a consumer's poll does not.
@@ -88,18 +80,18 @@ func (l *logReader) seek(offset int64) {
 
 // peek returns the next record, or nil if there is none below limit.
 func (l *logReader) peek(ctx context.Context, limit int64) (*kgo.Record, error) {
-	for failures := 0; len(l.records) == 0 && l.next < limit; {
-		from := l.next
-		switch err := l.fetch(ctx); {
-		case err == nil && l.next > from:
-			failures = 0
-		case err == nil: // It has only found the leader.
-		case errors.Is(err, errPastEnd):
+	for len(l.records) == 0 && l.next < limit {
+		err := backoff.Policy{First: 50 * time.Millisecond, Limit: 2 * time.Second}.Retry(ctx,
+			func() error { return l.fetch(ctx, limit) },
+			func(err error, failures int) bool {
+				l.located = false
+				return failures <= 8 && !errors.Is(err, errPastEnd) && !kafka.Refused(err)
+			})
+		if errors.Is(err, errPastEnd) {
 			return nil, errPastEnd
-		case failures == 8 || consumer.Refused(err) || backoff.Sleep(ctx, backoff.Delay(50*time.Millisecond, 2*time.Second, failures+1)) != nil:
-			return nil, fmt.Errorf("reading partition %d of topic %q at offset %d: %w", l.partition, l.topic.name, l.next, err)
-		default:
-			failures, l.located = failures+1, false
+		}
+		if err != nil {
+			return nil, fmt.Errorf("reading partition %d of topic %q at offset %d: %w", l.partition, l.topic.Topic, l.next, err)
 		}
 	}
 	if len(l.records) == 0 || l.records[0].Offset >= limit {
@@ -108,34 +100,56 @@ func (l *logReader) peek(ctx context.Context, limit int64) (*kgo.Record, error) 
 	return l.records[0], nil
 }
 
-func (l *logReader) drop() { l.from, l.records = l.records[0].Offset+1, l.records[1:] }
+func (l *logReader) drop() {
+	l.from, l.records[0] = l.records[0].Offset+1, nil // or the slice would keep its batch alive
+	l.records = l.records[1:]
+}
 
-// locate finds the leader and the log's bounds, and passes over what retention has deleted.
+// locate finds the leader and the log's bounds. Trouble with another partition is not this one's.
 func (l *logReader) locate(ctx context.Context) error {
 	t := l.topic
-	meta, metaErr := t.admin.Metadata(ctx, t.name)
-	starts, startErr := t.admin.ListStartOffsets(ctx, t.name)
-	ends, endErr := t.admin.ListEndOffsets(ctx, t.name)
-	start, exists := starts.Lookup(t.name, l.partition)
-	end, _ := ends.Lookup(t.name, l.partition)
-	if err := errors.Join(metaErr, startErr, endErr, start.Err, end.Err); err != nil {
+	ctx, cancel := context.WithTimeout(ctx, catalog.RequestTimeout)
+	defer cancel()
+	meta, err := t.Admin.Metadata(ctx, t.Topic)
+	if err := cmp.Or(err, meta.Topics[t.Topic].Err); err != nil {
 		return err
 	}
-	if !exists || l.next > end.Offset {
+	partition, exists := meta.Topics[t.Topic].Partitions[l.partition]
+	if !exists {
 		return errPastEnd
 	}
-	l.located, l.leader, l.start = true, meta.Topics[t.name].Partitions[l.partition].Leader, start.Offset
-	l.next = max(l.next, l.start)
+	start, startErr := l.listOffset(ctx, kafka.Earliest)
+	end, endErr := l.listOffset(ctx, kafka.Latest)
+	if err := cmp.Or(startErr, endErr); err != nil {
+		return err
+	}
+	if l.next > end {
+		return errPastEnd
+	}
+	l.located, l.leader, l.start = true, partition.Leader, start
 	return nil
 }
 
-func (l *logReader) fetch(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	if !l.located || l.next < l.start {
-		return l.locate(ctx)
+// listOffset counts open transactions in, so the log's end is its high watermark.
+func (l *logReader) listOffset(ctx context.Context, timestamp int64) (int64, error) {
+	const readUncommitted = 0
+	offsets, err := kafka.ListOffsets(ctx, l.topic.Client, l.topic.Topic, []int32{l.partition}, timestamp, readUncommitted)
+	return offsets[l.partition], err
+}
+
+// fetch moves l.next on, or fails.
+func (l *logReader) fetch(ctx context.Context, limit int64) error {
+	if !l.located {
+		if err := l.locate(ctx); err != nil {
+			return err
+		}
 	}
-	found, err := consumer.FetchOnce(ctx, l.topic.client, l.leader, l.topic.name, l.topic.id, map[int32]int64{l.partition: l.next})
+	if l.next = max(l.next, l.start); l.next >= limit { // Retention has deleted the rest.
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*catalog.RequestTimeout) // The chains' fetches take turns on a connection.
+	defer cancel()
+	found, err := fetcher.FetchOnce(ctx, l.topic.Client, l.leader, l.topic.Topic, l.topic.ID, map[int32]int64{l.partition: l.next})
 	fetched, answered := found[l.partition]
 	switch {
 	case err != nil || fetched.Err != nil:

@@ -1,66 +1,79 @@
 package verify
 
 import (
-	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
+
+	"github.com/klease-io/klease/internal/cli/catalog"
 )
-
-// maxNamed is how many faults the error repeats. The printed report has them all.
-const maxNamed = 3
-
-// A fault is something wrong with one file.
-type fault struct{ file, what string }
-
-func faultf(file, format string, args ...any) *fault {
-	return &fault{file, fmt.Sprintf(format, args...)}
-}
-
-func (f *fault) Error() string { return f.file + " " + f.what }
 
 // A Report is what a Verifier found.
 type Report struct {
-	chains   []*chain
-	faults   []*fault // of no one chain
+	folders  []*folder
+	faults   []*catalog.Fault // of no one chain
 	compared bool
 }
 
-// Print writes a line for each chain, skipped range and fault. If there are faults, its error names the first few.
+// Faults is the error for a store that is not sound.
+type Faults struct{ all []*catalog.Fault }
+
+// Count says how many there are.
+func (f *Faults) Count() string { return fmt.Sprint("faults found: ", len(f.all)) }
+
+// Error names the first few.
+func (f *Faults) Error() string {
+	text := f.Count()
+	for _, fault := range f.all[:min(len(f.all), 3)] {
+		text += "\n" + fault.Error()
+	}
+	return text
+}
+
+// Print writes a line for each chain, skipped range and fault. If there are faults, its error is a *Faults.
 func (r *Report) Print(w io.Writer) error {
 	var text strings.Builder
-	faults := r.faults
+	faults := slices.Clone(r.faults)
 	var rows, segments int64
-	for _, c := range r.chains {
-		faults = append(faults, c.faults...)
-		if c.end == 0 {
-			continue // None of it could be read.
+	for _, f := range r.folders {
+		for _, c := range f.chains {
+			faults = append(faults, c.faults...)
+			if c.end > 0 { // Else none of it could be read.
+				rows, segments = rows+c.rows, segments+c.segments
+				r.printChain(&text, c)
+			}
 		}
-		rows, segments = rows+c.rows, segments+int64(len(c.places))
-		fmt.Fprintf(&text, "%s partition %d: offsets %d through %d, %s", c.topic, c.partition, c.places[0].Start, c.end-1, Amount(c.rows, int64(len(c.places))))
-		if r.compared {
-			fmt.Fprintf(&text, ", %d of them still in Kafka and the same", c.compared)
-		}
-		text.WriteString("\n")
-		for _, s := range c.skipped {
-			fmt.Fprintf(&text, "  skipped offsets %d through %d\n", s.Start, s.End-1)
+		for _, note := range f.notes {
+			fmt.Fprintln(&text, note)
 		}
 	}
-	errs := []error{fmt.Errorf("faults found: %d", len(faults))}
-	for i, f := range faults {
+	for _, f := range faults {
 		fmt.Fprintf(&text, "FAULT: %v\n", f)
-		if i < maxNamed {
-			errs = append(errs, f)
-		}
 	}
 	if len(faults) == 0 {
-		errs = nil
 		fmt.Fprintf(&text, "ok: %s\n", Amount(rows, segments))
 	}
-	_, err := io.WriteString(w, text.String())
-	return errors.Join(append(errs, err)...)
+	if _, err := io.WriteString(w, text.String()); err != nil || len(faults) == 0 {
+		return err
+	}
+	return &Faults{faults}
+}
+
+func (r *Report) printChain(text *strings.Builder, c *chain) {
+	fmt.Fprintf(text, "%s partition %d: offsets %d through %d, %s", c.Topic, c.Partition, c.start, c.end-1, Amount(c.rows, c.segments))
+	if r.compared {
+		fmt.Fprintf(text, ", %d of them still in Kafka and the same", c.compared)
+	}
+	text.WriteString("\n")
+	for _, s := range c.skipped {
+		fmt.Fprintf(text, "  skipped offsets %d through %d\n", s.Start, s.End-1)
+	}
+	if c.unexplained > 0 {
+		fmt.Fprintf(text, "  Kafka lacks %d of them, which is right only if the topic is compacted; it takes the DescribeConfigs permission to tell\n", c.unexplained)
+	}
 }
 
 // Amount spells out so many rows in so many segments.

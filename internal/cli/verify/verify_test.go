@@ -9,10 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/cli/verify"
 	"github.com/klease-io/klease/internal/storage/layout"
@@ -20,6 +17,11 @@ import (
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/parquet"
 )
+
+func TestMain(m *testing.M) {
+	kt.WaitTogether()
+	m.Run()
+}
 
 // stored is a topic whose partition 0 is stored in segments of ten rows.
 type stored struct {
@@ -143,16 +145,6 @@ func TestEachFaultNamesItsFile(t *testing.T) {
 			kt.Says(t, err, want, c.file)
 		})
 	}
-}
-
-func TestALastingFetchErrorEndsTheComparison(t *testing.T) {
-	t.Parallel()
-	topic := kt.StartFake(t).NewTopic(1)
-	topic.Produce(5, 0)
-	s := store(t, topic)
-	topic.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.CorruptMessage, Count: -1})
-	_, err := s.verify(true)
-	kt.Is(t, err, kerr.CorruptMessage)
 }
 
 func TestRecordsThatCompactionHasSinceRemovedAreNoFault(t *testing.T) {

@@ -14,8 +14,9 @@ import (
 )
 
 // A folder is one key's files, and what is still to be done to them.
-// It needs no lock, because the calls for a key are serialised.
 type folder struct {
+	writer // Journal.mu guards it. The rest is its goroutine's alone.
+
 	fs    disk.FS
 	key   Key
 	path  string
@@ -30,6 +31,7 @@ type folder struct {
 
 func (j *Journal) newFolder(key Key) *folder {
 	return &folder{
+		writer:    writer{behind: map[int32]bool{}, touched: map[int32]bool{}, wake: make(chan struct{}, 1)},
 		fs:        j.fs,
 		key:       key,
 		path:      filepath.Join(j.dir, folderName(key)),

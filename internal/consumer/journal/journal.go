@@ -1,9 +1,9 @@
 // Package journal remembers marks whose commit failed, so that they outlive the consumer and,
 // given a folder, the process.
 //
-//   - An entry is on disk, whole, once Put has returned nil, and gone for good once Delete has.
-//   - Memory is always up to date, whatever the disk does, and reading never waits for the disk.
-//   - With nothing to put or delete, the disk is not touched.
+//   - Set and Drop change memory at once, and never wait for the disk. Neither does reading.
+//   - The disk follows memory. Once a Write has succeeded, it has all that came before that Sync, whole.
+//   - With nothing to change, the disk is not touched.
 //   - A damaged file is never believed and never deleted. A newer version's is left alone.
 //
 // docs/journal.md gives the layout and the format.
@@ -41,7 +41,7 @@ const lockName = "lock"
 
 var errClosed = errors.New("it is closed, so the disk was not changed")
 
-// A Journal is safe for concurrent use, except that the caller serialises Put and Delete per key.
+// A Journal is safe for concurrent use.
 type Journal struct {
 	// These are fixed once Open returns.
 	fs     disk.FS
@@ -50,7 +50,7 @@ type Journal struct {
 	damage Damage
 	unlock func() error
 
-	working sync.WaitGroup // calls that are using the disk; added to under mu, while not closed
+	working sync.WaitGroup // the folders' writers; added to under mu, while not closed
 
 	mu      sync.Mutex // guards what follows; never held across the disk
 	entries map[Key]map[int32]Entry
@@ -60,9 +60,10 @@ type Journal struct {
 
 // Open locks the folder, which it creates if need be, and loads every entry.
 // With dir "" the journal is kept in memory only.
-func Open(dir string, log *slog.Logger) (*Journal, error) { return open(disk.OS{}, dir, log) }
+func Open(dir string, log *slog.Logger) (*Journal, error) { return OpenOn(disk.OS{}, dir, log) }
 
-func open(fsys disk.FS, dir string, log *slog.Logger) (*Journal, error) {
+// OpenOn is Open on any file system.
+func OpenOn(fsys disk.FS, dir string, log *slog.Logger) (*Journal, error) {
 	j := &Journal{
 		fs:      fsys,
 		newer:   map[string]bool{},
@@ -124,53 +125,30 @@ func (j *Journal) All() map[Key][]Entry {
 // Damage returns what Open found.
 func (j *Journal) Damage() Damage { return j.damage }
 
-// Put records entries. They are always kept in memory; an error names those that the disk lacks.
-// It also writes any of the key's entries that an earlier Put could not.
-func (j *Journal) Put(key Key, entries ...Entry) error {
+// Set records an entry.
+func (j *Journal) Set(key Key, e Entry) {
 	j.mu.Lock()
-	for _, e := range entries {
-		j.remember(key, e)
-	}
+	defer j.mu.Unlock()
+	j.remember(key, e)
 	if j.dir != "" && j.folders[key] == nil {
 		j.folders[key] = j.newFolder(key)
 	}
-	j.mu.Unlock()
-
-	if err := j.onDisk(key, func(f *folder) error { return f.put(entries) }); err != nil {
-		return fmt.Errorf("write the journal in %s: %w", j.dir, err)
-	}
-	return nil
+	j.touchLocked(key, e.Partition)
 }
 
-// Delete forgets entries. They are always gone from memory; an error names those that the disk
-// may still have. It also removes any of the key's files that an earlier Delete could not.
-func (j *Journal) Delete(key Key, partitions ...int32) error {
+// Drop forgets an entry. It reports whether the disk may have to follow.
+func (j *Journal) Drop(key Key, partition int32) bool {
 	j.mu.Lock()
-	for _, p := range partitions {
-		delete(j.entries[key], p)
-	}
+	defer j.mu.Unlock()
+	_, had := j.entries[key][partition]
+	delete(j.entries[key], partition)
 	if len(j.entries[key]) == 0 {
 		delete(j.entries, key)
 	}
-	j.mu.Unlock()
-
-	if err := j.onDisk(key, func(f *folder) error { return f.delete(partitions) }); err != nil {
-		return fmt.Errorf("delete from the journal in %s: %w", j.dir, err)
+	if had {
+		j.touchLocked(key, partition)
 	}
-	return nil
-}
-
-// Close waits for the disk work under way, and unlocks the folder. It can be repeated.
-// Afterwards Put and Delete change memory only, and return an error that says so.
-func (j *Journal) Close() error {
-	j.mu.Lock()
-	j.closed = true
-	j.mu.Unlock()
-	j.working.Wait()
-	if err := j.unlock(); err != nil {
-		return fmt.Errorf("unlock the journal in %s: %w", j.dir, err)
-	}
-	return nil
+	return j.folders[key] != nil && j.folders[key].behind[partition]
 }
 
 func (j *Journal) remember(key Key, e Entry) {
@@ -180,30 +158,18 @@ func (j *Journal) remember(key Key, e Entry) {
 	j.entries[key][e.Partition] = e
 }
 
-// onDisk runs work on the key's folder, if it has one, with no lock held.
-func (j *Journal) onDisk(key Key, work func(*folder) error) error {
-	if j.dir == "" {
-		return nil
-	}
+// Close tries once more what the disk lacks, waits for it, and unlocks the folder. It can be repeated.
+// Afterwards only memory changes, and every Write gives an error that says so.
+func (j *Journal) Close() error {
 	j.mu.Lock()
-	f, closed := j.folders[key], j.closed
-	if f != nil && !closed {
-		j.working.Add(1)
-		defer j.working.Done()
+	j.closed = true
+	for _, f := range j.folders {
+		f.hurry()
 	}
 	j.mu.Unlock()
-	if closed {
-		return errClosed
+	j.working.Wait()
+	if err := j.unlock(); err != nil {
+		return fmt.Errorf("unlock the journal in %s: %w", j.dir, err)
 	}
-	if f == nil {
-		return nil
-	}
-
-	err := work(f)
-	if f.empty() {
-		j.mu.Lock()
-		delete(j.folders, key)
-		j.mu.Unlock()
-	}
-	return err
+	return nil
 }

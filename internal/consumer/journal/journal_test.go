@@ -4,11 +4,14 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/klease-io/klease/internal/storage/disk"
 	"github.com/klease-io/klease/internal/storage/disk/disktest"
@@ -38,7 +41,7 @@ func must(t *testing.T, err error) {
 
 func mustOpen(t *testing.T, fsys disk.FS, dir string) *Journal {
 	t.Helper()
-	j, err := open(fsys, dir, nil)
+	j, err := OpenOn(fsys, dir, nil)
 	must(t, err)
 	t.Cleanup(func() { must(t, j.Close()) })
 	return j
@@ -68,18 +71,9 @@ func expect(t *testing.T, j *Journal, entries ...Entry) {
 	}
 }
 
-func count(m *disktest.FS) map[disktest.Op]int {
-	ops := map[disktest.Op]int{}
-	m.Intercept(func(op disktest.Op, _ string) error {
-		ops[op]++
-		return nil
-	})
-	return ops
-}
-
 func TestJournalWithoutAFolderUsesNoDisk(t *testing.T) {
 	m := disktest.New()
-	ops := count(m)
+	ops := m.Count()
 	j := mustOpen(t, m, "")
 	must(t, j.Put(orders(), marks(5, 2, 1, 0)...))
 	must(t, j.Delete(orders(), 1))
@@ -141,7 +135,7 @@ func TestNothingToChangeMeansNoDiskWork(t *testing.T) {
 	must(t, j.Put(orders(), marks(5, 0, 1)...))
 	must(t, j.Delete(orders(), 1))
 	check := func(j *Journal) {
-		ops := count(m)
+		ops := m.Count()
 		must(t, j.Put(orders(), entry(0, 5)))
 		must(t, j.Delete(orders(), 1, 2))
 		must(t, j.Put(Key{Topic: "other"}))
@@ -157,7 +151,7 @@ func TestNothingToChangeMeansNoDiskWork(t *testing.T) {
 func TestFolderIsSyncedOncePerCall(t *testing.T) {
 	m, j := inMemory(t)
 	must(t, j.Put(orders(), entry(0, 1)))
-	ops := count(m)
+	ops := m.Count()
 	must(t, j.Put(orders(), marks(5, 0, 1, 2, 3)...))
 	must(t, j.Delete(orders(), 0, 1, 2, 3))
 	if ops[disktest.SyncDir] != 2 {
@@ -241,7 +235,7 @@ func TestStuckWriteHoldsUpOnlyClose(t *testing.T) {
 		}
 		go func() { done <- j.Close() }()
 		synctest.Wait()
-		if _, err := open(m, memoryDir, nil); err == nil {
+		if _, err := OpenOn(m, memoryDir, nil); err == nil {
 			t.Error("the folder was unlocked during a write")
 		}
 		close(unstick)
@@ -253,11 +247,44 @@ func TestClosedJournalLeavesTheDiskAloneAndSaysSo(t *testing.T) {
 	m, j := inMemory(t)
 	must(t, j.Put(orders(), entry(0, 5)))
 	must(t, j.Close())
-	ops := count(m)
+	ops := m.Count()
 	for _, err := range []error{j.Put(orders(), entry(1, 5)), j.Delete(orders(), 0)} {
 		if !errors.Is(err, errClosed) || len(ops) > 0 {
 			t.Errorf("got %v after %v", err, ops)
 		}
 	}
 	expect(t, j, entry(1, 5))
+}
+
+func TestAnEntryIsWrittenWhenThereIsRoomAgainWithNoFurtherCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		full := &fullDisk{}
+		j, err := OpenOn(full, dir, nil)
+		must(t, err)
+		full.is.Store(true)
+		if err := j.Put(orders(), entry(0, 5)); !errors.Is(err, disktest.ErrFull) {
+			t.Fatalf("got %v", err)
+		}
+		time.Sleep(time.Hour)
+		full.is.Store(false)
+		time.Sleep(15 * time.Second)
+		synctest.Wait()
+		if _, err := os.Stat(filepath.Join(dir, folderName(orders()), "0")); err != nil {
+			t.Error(err)
+		}
+		must(t, j.Close())
+	})
+}
+
+type fullDisk struct {
+	disk.OS
+	is atomic.Bool
+}
+
+func (d *fullDisk) Mkdir(path string) error {
+	if d.is.Load() {
+		return disktest.ErrFull
+	}
+	return d.OS.Mkdir(path)
 }

@@ -40,7 +40,7 @@ func expectSetAside(t *testing.T, data []byte, kind string, want Damage) {
 	plant(t, m, fileOfOrders("0"), data)
 	plant(t, m, fileOfOrders("1"), encoded(t, orders(), entry(1, 5)))
 	var log bytes.Buffer
-	j, err := open(m, memoryDir, slog.New(slog.NewTextHandler(&log, nil)))
+	j, err := OpenOn(m, memoryDir, slog.New(slog.NewTextHandler(&log, nil)))
 	must(t, err)
 	expect(t, j, entry(1, 5))
 	kept := false
@@ -155,7 +155,7 @@ func TestUnreadableFolderOrFileFailsOpenAndKeepsNoLock(t *testing.T) {
 			}
 			return nil
 		})
-		if _, err := open(m, memoryDir, nil); !errors.Is(err, fs.ErrPermission) {
+		if _, err := OpenOn(m, memoryDir, nil); !errors.Is(err, fs.ErrPermission) {
 			t.Errorf("with %s unreadable, Open gave %v", name, err)
 		}
 	}

@@ -39,7 +39,7 @@ func (s *story) set(j *Journal, mark int64, partitions ...int32) {
 
 // load opens the journal. What it shows is a promise too.
 func (s *story) load(m *disktest.FS) (*Journal, error) {
-	j, err := open(m, memoryDir, nil)
+	j, err := OpenOn(m, memoryDir, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -27,9 +27,10 @@ const sweepEvery = 10 * time.Minute
 
 // A Store is a folder of files. It is safe for concurrent use, by many processes too.
 type Store struct {
-	fs       disk.FS
-	root     string
-	readOnly bool
+	fs        disk.FS
+	root      string
+	readOnly  bool // nothing is created, and Open syncs nothing
+	mayDelete bool
 
 	mu    sync.Mutex // guards swept; never held across the disk
 	swept time.Time
@@ -204,7 +205,7 @@ func (s *Store) open(ctx context.Context, name string) (*File, error) {
 
 // locate returns the path of a name. Its error matches fs.ErrPermission, so nobody tries again.
 func (s *Store) locate(name string) (string, error) {
-	local, err := filepath.Localize(name)
+	local, err := filepath.Localize(onDisk(name))
 	if err != nil || name == "." || disk.IsTemp(path.Base(name)) {
 		return "", fmt.Errorf("%q is not a plain slash-separated name inside the folder: %w", name, fs.ErrPermission)
 	}

@@ -15,15 +15,6 @@ import (
 	"github.com/klease-io/klease/internal/storage/disk/disktest"
 )
 
-func count(m *disktest.FS) map[disktest.Op]int {
-	ops := map[disktest.Op]int{}
-	m.Intercept(func(op disktest.Op, _ string) error {
-		ops[op]++
-		return nil
-	})
-	return ops
-}
-
 func fill(t *testing.T, store *Store, names ...string) {
 	t.Helper()
 	for _, name := range names {
@@ -83,13 +74,13 @@ func TestListReadsOnlyTheFoldersItNeeds(t *testing.T) {
 		prefix, after string
 		folders       int
 	}{{"t/p=1/a", "", 1}, {"t/p=2", "", 2}, {"t/", "t/p=3", 2}, {"", "", 7}} {
-		ops := count(m)
+		ops := m.Count()
 		list(t, store, c.prefix, c.after)
 		if want := (map[disktest.Op]int{disktest.ReadDir: c.folders}); !maps.Equal(ops, want) {
 			t.Errorf("List(%q, %q) did %v, want %v", c.prefix, c.after, ops, want)
 		}
 	}
-	ops := count(m)
+	ops := m.Count()
 	for _, err := range store.List(t.Context(), "", "") {
 		if err != nil {
 			t.Fatal(err)
@@ -116,7 +107,7 @@ func TestUnreadableFolderIsNotAnEmptyList(t *testing.T) {
 
 func TestSmallWritesAreBuffered(t *testing.T) {
 	m, store := inMemory(t)
-	ops := count(m)
+	ops := m.Count()
 	err := store.Create(t.Context(), "f", func(w io.Writer) error {
 		for i := range 1000 {
 			_, _ = fmt.Fprintln(w, i)

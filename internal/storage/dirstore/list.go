@@ -67,7 +67,8 @@ func (s *Store) children(prefix, after string) ([]string, error) {
 
 	var names []string
 	for _, e := range entries {
-		if !strings.HasPrefix(e.Name(), partial) || disk.IsTemp(e.Name()) || folder == "" && e.Name() == "lost+found" { // only root may read that
+		file := inStore(folder, e.Name())
+		if !strings.HasPrefix(file, partial) || disk.IsTemp(e.Name()) || folder == "" && e.Name() == "lost+found" { // only root may read that
 			continue
 		}
 		kind := e.Type()
@@ -78,7 +79,7 @@ func (s *Store) children(prefix, after string) ([]string, error) {
 			}
 			kind = info.Mode()
 		}
-		switch name := folder + e.Name(); {
+		switch name := folder + file; {
 		case kind.IsDir() && (name+"/" > after || strings.HasPrefix(after, name+"/")):
 			names = append(names, name+"/")
 		case kind.IsRegular() && name > after:

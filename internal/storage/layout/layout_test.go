@@ -24,6 +24,21 @@ func TestVersion1OfTheManifestIsStillReadAndWritten(t *testing.T) {
 	}
 }
 
+func TestVersion2OfTheManifestIsStillReadAndWritten(t *testing.T) {
+	golden, err := os.ReadFile("testdata/v2/_klease.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := layout.Manifest{ClusterID: "MkU3OEVBNTcwNTJENDM2Qg", Topic: "events", TopicID: "q1Sh-9_ISia_zwGINzRvyQ", Extension: ".parquet", Typed: true}
+	if got, err := layout.ReadManifest(bytes.NewReader(golden), int64(len(golden))); err != nil || got != want {
+		t.Fatalf("got %+v, %v", got, err)
+	}
+	var written bytes.Buffer
+	if err := want.Write(&written); err != nil || written.String() != string(golden) {
+		t.Fatalf("wrote %s, %v", &written, err)
+	}
+}
+
 func TestAHugeManifestIsRefusedUnread(t *testing.T) {
 	if _, err := layout.ReadManifest(nil, 1<<40); err == nil || !strings.Contains(err.Error(), "over the limit") {
 		t.Fatal(err)

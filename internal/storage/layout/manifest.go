@@ -10,9 +10,13 @@ import (
 // ManifestFile is the manifest's name within a topic's folder.
 const ManifestFile = "_klease.json"
 
+const maxManifestBytes = 64 << 10
+
+// The versions of a manifest, and of the Info in the folder's segments. A raw folder keeps the
+// first, so that every release can share it. A klease that knows no typed columns refuses the second.
 const (
-	manifestVersion  = 1
-	maxManifestBytes = 64 << 10
+	RawVersion   = 1
+	TypedVersion = 2
 )
 
 // A Manifest ties a topic's folder to one log and one format.
@@ -21,6 +25,21 @@ type Manifest struct {
 	Topic     string `json:"topic"`
 	TopicID   string `json:"topic_id"`
 	Extension string `json:"extension"`
+	Typed     bool   `json:"typed,omitempty"` // the values' fields are columns
+}
+
+// Version returns the version of the manifest and of the folder's segments.
+func (m Manifest) Version() int {
+	if m.Typed {
+		return TypedVersion
+	}
+	return RawVersion
+}
+
+// IsTyped reports whether a segment.Format says that it writes typed columns.
+func IsTyped(format interface{ Extension() string }) bool {
+	f, ok := format.(interface{ Typed() bool })
+	return ok && f.Typed()
 }
 
 // ManifestName returns where a topic's manifest is.
@@ -31,7 +50,7 @@ func (m Manifest) Write(w io.Writer) error {
 	return json.NewEncoder(w).Encode(struct {
 		Version int `json:"version"`
 		Manifest
-	}{manifestVersion, m})
+	}{m.Version(), m})
 }
 
 // ReadManifest reads the stored form from a file of the given size.
@@ -43,7 +62,7 @@ func ReadManifest(f io.ReaderAt, size int64) (m Manifest, err error) {
 	if _, err := io.ReadFull(io.NewSectionReader(f, 0, size), data); err != nil {
 		return m, err
 	}
-	if err := CheckVersion(data, manifestVersion); err != nil {
+	if err := CheckVersion(data, TypedVersion); err != nil {
 		return m, err
 	}
 	if err := json.Unmarshal(data, &m); err != nil {
@@ -62,8 +81,12 @@ func (m Manifest) Differs(stored Manifest) error {
 		return fmt.Errorf("belongs to the topic %q, not %q", stored.Topic, m.Topic)
 	case stored.ClusterID != m.ClusterID:
 		return fmt.Errorf("belongs to the cluster with ID %q, not %q", stored.ClusterID, m.ClusterID)
-	case stored.TopicID != m.TopicID:
+	case stored.TopicID != m.TopicID && stored.TopicID != "" && m.TopicID != "": // A topic gains its ID in an upgrade to Kafka 2.8.
 		return fmt.Errorf("belongs to another topic named %q, with ID %q and not %q", m.Topic, stored.TopicID, m.TopicID)
+	case stored.Typed && !m.Typed:
+		return errors.New("is in the typed format, not a raw one")
+	case !stored.Typed && m.Typed:
+		return fmt.Errorf("is in the raw format %s, not the typed one", stored.Extension)
 	case stored.Extension != m.Extension:
 		return fmt.Errorf("is in the format %s, not %s", stored.Extension, m.Extension)
 	}

@@ -1,8 +1,10 @@
 package spool
 
 import (
+	"bytes"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,7 +16,7 @@ import (
 func TestRecordsComeBackExactlyAndTheBudgetHolds(t *testing.T) {
 	dir := t.TempDir()
 	field := rapid.Custom(func(t *rapid.T) []byte {
-		size := rapid.SampledFrom([]int{-1, 0, 1, 300, chunkBytes - 40, 3 * chunkBytes}).Draw(t, "size")
+		size := rapid.SampledFrom([]int{-1, 0, 1, 126, 127, 300, chunkBytes - 40, 3 * chunkBytes}).Draw(t, "size")
 		if size < 0 {
 			return nil
 		}
@@ -27,15 +29,6 @@ func TestRecordsComeBackExactlyAndTheBudgetHolds(t *testing.T) {
 			t.Fatal(err)
 		}
 		spools := []*Spool{space.New("t", 0), space.New("t", 1), space.New("t", 2)}
-		largest := func() *Spool {
-			best := spools[0]
-			for _, s := range spools {
-				if s.InMemory() > best.InMemory() {
-					best = s
-				}
-			}
-			return best
-		}
 		want := make([][]kgo.Record, len(spools))
 		for offset := range rapid.Int64Range(0, 40).Draw(t, "records") {
 			p := rapid.Int32Range(0, 2).Draw(t, "partition")
@@ -44,7 +37,8 @@ func TestRecordsComeBackExactlyAndTheBudgetHolds(t *testing.T) {
 			for range rapid.IntRange(0, 2).Draw(t, "headers") {
 				r.Headers = append(r.Headers, kgo.RecordHeader{Key: rapid.StringN(0, 2, -1).Draw(t, "name"), Value: field.Draw(t, "header")})
 			}
-			if err := spools[p].Add(&r, largest); err != nil || space.used.Load() > budget {
+			spools[p].Add(&r)
+			if _, err := space.Full(); err != nil || space.used.Load() > budget {
 				t.Fatalf("using %d of %d: %v", space.used.Load(), budget, err)
 			}
 			want[p] = append(want[p], r)
@@ -78,9 +72,7 @@ func TestSpilledRecordsThatChangeOnDiskAreAnError(t *testing.T) {
 	s := space.New("t", 0)
 	defer s.Free()
 	for range 2 {
-		if err := s.Add(&kgo.Record{Value: make([]byte, chunkBytes)}, func() *Spool { return s }); err != nil {
-			t.Fatal(err)
-		}
+		s.Add(&kgo.Record{Value: make([]byte, chunkBytes)})
 	}
 	if _, err := space.file.f.WriteAt([]byte{1}, 100); err != nil {
 		t.Fatal(err)
@@ -89,5 +81,102 @@ func TestSpilledRecordsThatChangeOnDiskAreAnError(t *testing.T) {
 		if err == nil {
 			t.Fatal("a damaged record was handed out")
 		}
+	}
+}
+
+func newSpace(t *testing.T, budget int64, dir string) *Space {
+	t.Helper()
+	space, err := NewSpace(budget, dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return space
+}
+
+// fill adds n records, each of 400 times its offset's low byte.
+func fill(s *Spool, n int64) *Spool {
+	for offset := range n {
+		s.Add(&kgo.Record{Offset: offset, Value: bytes.Repeat([]byte{byte(offset)}, 400)})
+	}
+	return s
+}
+
+// check reads what fill added, and calls each for every record while it is in use.
+func check(t *testing.T, s *Spool, n int64, each func()) {
+	t.Helper()
+	var offset int64
+	for r, err := range s.Records() {
+		if each(); err != nil || r.Offset != offset || bytes.Count(r.Value, []byte{byte(offset)}) != 400 {
+			t.Fatalf("record %d differs: %v", offset, err)
+		}
+		offset++
+	}
+	if offset != n {
+		t.Fatalf("got %d records, want %d", offset, n)
+	}
+}
+
+func TestASpoolThatFindsTheBudgetSpentWritesAsSeldomAsTheFirst(t *testing.T) {
+	for _, sealed := range []bool{false, true} {
+		space := newSpace(t, 1<<20, t.TempDir())
+		first := fill(space.New("a", 0), 10_000)
+		writes := len(first.spilled)
+		for space.used.Load()+chunkBytes <= space.budget {
+			fill(first, 1)
+		}
+		if sealed {
+			first.Seal()
+		}
+		second := fill(space.New("b", 0), 10_000)
+		if len(second.spilled) > writes*3/2 {
+			t.Errorf("%d writes, where the first made %d", len(second.spilled), writes)
+		}
+		first.Free()
+		second.Free()
+	}
+}
+
+func TestASpoolMayBeSpilledWhileItIsRead(t *testing.T) {
+	space := newSpace(t, 8*chunkBytes, t.TempDir())
+	s, other := fill(space.New("a", 0), 500), space.New("b", 0)
+	defer s.Free()
+	defer other.Free()
+	check(t, s, 500, func() {
+		if len(s.spilled) == 0 {
+			fill(other, 400)
+		}
+	})
+	if len(s.spilled) == 0 {
+		t.Fatal("it was never spilled")
+	}
+}
+
+func TestWithNowhereToSpillNothingIsLostAndTheSpaceIsFullUntilItIsFreed(t *testing.T) {
+	dir := t.TempDir()
+	space := newSpace(t, chunkBytes, dir)
+	if err := os.Remove(dir); err != nil {
+		t.Fatal(err)
+	}
+	changed, _ := space.Full()
+	s := fill(space.New("t", 0), 500)
+	<-changed
+	changed, err := space.Full()
+	if err == nil || !strings.Contains(err.Error(), dir) {
+		t.Fatalf("got %v", err)
+	}
+	check(t, s, 500, func() {})
+	s.Free()
+	<-changed
+	if _, err := space.Full(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestSmallHeadersTakeNoMoreRoomThanInKafka(t *testing.T) {
+	s := newSpace(t, 1<<20, "").New("t", 0)
+	defer s.Free()
+	s.Add(&kgo.Record{Headers: slices.Repeat([]kgo.RecordHeader{{Key: "k", Value: []byte("v")}}, 1000)})
+	if s.Size() > 4*1000+100 {
+		t.Fatalf("%d bytes", s.Size())
 	}
 }

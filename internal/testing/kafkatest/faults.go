@@ -2,7 +2,10 @@ package kafkatest
 
 import (
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
+	"net"
+	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -57,4 +60,18 @@ func (t *Topic) SendAt(partition int32, millis int64) {
 	resp, err := req.RequestWith(ctx, t.client.Broker(int(topic.Partitions[partition].Leader)))
 	Must(t.t, err)
 	Must(t.t, kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode))
+}
+
+// DeadAddr returns an address that refuses connections. A port that was merely closed could be given to another test's
+// broker, so a connection that was accepted on it keeps it taken until the test ends.
+func DeadAddr(t testing.TB) *net.TCPAddr {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	Must(t, err)
+	dialled, err := new(net.Dialer).DialContext(t.Context(), "tcp", listener.Addr().String())
+	Must(t, err)
+	accepted, err := listener.Accept()
+	Must(t, errors.Join(err, listener.Close()))
+	t.Cleanup(func() { _, _ = dialled.Close(), accepted.Close() })
+	return listener.Addr().(*net.TCPAddr)
 }

@@ -106,7 +106,10 @@ func (t *Topic) Send(records ...*kgo.Record) {
 	for _, r := range records {
 		r.Topic = t.Key.Topic
 	}
-	Must(t.t, t.client.ProduceSync(Context(t.t), records...).FirstErr())
+	ctx := Context(t.t)
+	// ProduceSync sits out the linger of a topic that the client has yet to look up. A record for no partition has it looked up.
+	t.client.ProduceSync(ctx, &kgo.Record{Topic: t.Key.Topic, Partition: -1})
+	Must(t.t, t.client.ProduceSync(ctx, records...).FirstErr())
 }
 
 // Begin produces n records in a transaction, and returns the function that commits or aborts it.

@@ -21,6 +21,8 @@ type Wire struct {
 	refusing bool
 	refused  []int32 // or all
 	silent   bool
+	holding  chan<- func() // takes the next commit
+	metadata func(*kmsg.MetadataResponse)
 }
 
 // Dialer routes a client through the Wire. It does not support TLS.
@@ -56,11 +58,27 @@ func (w *Wire) Silence() {
 	w.silent = true
 }
 
+// HoldCommit keeps back the next commit and breaks its connection, as the client sees it. deliver has it reach the broker after all.
+func (w *Wire) HoldCommit() (deliver func()) {
+	held := make(chan func(), 1)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.holding = held
+	return func() { (<-held)() }
+}
+
+// AmendMetadata has change applied to every answer to a metadata request.
+func (w *Wire) AmendMetadata(change func(*kmsg.MetadataResponse)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.metadata = change
+}
+
 // Heal ends all faults.
 func (w *Wire) Heal() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.refusing, w.silent = false, false
+	w.refusing, w.silent, w.metadata = false, false, nil
 }
 
 // note counts a request, and says what becomes of it.
@@ -85,6 +103,7 @@ type wireConn struct {
 	unsent   []byte
 	unread   []byte
 	refusals sync.Map // of *kmsg.OffsetCommitResponse, by correlation ID
+	lookups  sync.Map // the versions of metadata requests, likewise
 }
 
 var order = binary.BigEndian
@@ -99,6 +118,12 @@ func (c *wireConn) Write(p []byte) (int, error) {
 		if silent {
 			continue
 		}
+		if c.hold(frame) {
+			return len(p), c.Close()
+		}
+		if order.Uint16(frame[4:]) == uint16(kmsg.Metadata) {
+			c.lookups.Store(order.Uint32(frame[8:]), int16(order.Uint16(frame[6:])))
+		}
 		if refuses != nil {
 			frame = c.withhold(frame, refuses)
 		}
@@ -107,6 +132,25 @@ func (c *wireConn) Write(p []byte) (int, error) {
 		}
 	}
 	return len(p), nil
+}
+
+func (c *wireConn) hold(frame []byte) bool {
+	c.wire.mu.Lock()
+	defer c.wire.mu.Unlock()
+	if c.wire.holding == nil || kmsg.Key(order.Uint16(frame[4:])) != kmsg.OffsetCommit {
+		return false
+	}
+	c.wire.holding <- func() {
+		conn, err := net.Dial("tcp", c.RemoteAddr().String())
+		if err != nil {
+			panic(err)
+		}
+		defer conn.Close() //nolint:errcheck // The test sees whether it arrived.
+		_, _ = conn.Write(frame)
+		_, _ = conn.Read(make([]byte, 1))
+	}
+	c.wire.holding = nil
+	return true
 }
 
 func (c *wireConn) withhold(frame []byte, refuses func(int32) bool) []byte {
@@ -144,6 +188,13 @@ func (c *wireConn) Read(p []byte) (int, error) {
 }
 
 func (c *wireConn) amend(frame []byte) []byte {
+	c.wire.mu.Lock()
+	change := c.wire.metadata
+	c.wire.mu.Unlock()
+	if version, ok := c.lookups.LoadAndDelete(order.Uint32(frame[4:])); ok && change != nil {
+		resp := &kmsg.MetadataResponse{Version: version.(int16)}
+		return rewrite(frame, 8, resp, func() { change(resp) })
+	}
 	stored, ok := c.refusals.LoadAndDelete(order.Uint32(frame[4:]))
 	if !ok {
 		return frame

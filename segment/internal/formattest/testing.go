@@ -3,6 +3,8 @@ package formattest
 import (
 	"bytes"
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -39,6 +41,23 @@ func MustHold(tb testing.TB, format segment.Format, data []byte, want []*kgo.Rec
 		if r.Topic != Topic {
 			tb.Fatalf("offset %d has topic %q", r.Offset, r.Topic)
 		}
+	}
+}
+
+// MustHeedCancel fails unless the records of data end with the error of a context that is cancelled after the first.
+func MustHeedCancel(tb testing.TB, format segment.Format, data []byte) {
+	tb.Helper()
+	ctx, cancel := context.WithCancel(tb.Context())
+	defer cancel()
+	_, records, err := format.Read(ctx, &File{Data: data})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	for _, err = range records {
+		cancel()
+	}
+	if !errors.Is(err, context.Canceled) {
+		tb.Fatalf("got %v", err)
 	}
 }
 
@@ -88,7 +107,8 @@ func DuckDB(t *testing.T, files map[string][]byte, query string) string {
 }
 
 // Table spells records as DuckDB prints their partition, offset, milliseconds, key, value and headers, with bytes in hex.
-func Table(records []*kgo.Record) string {
+// noTime is what the format shows for a record with no timestamp.
+func Table(records []*kgo.Record, noTime string) string {
 	hex := func(b []byte) string {
 		if b == nil {
 			return "NULL"
@@ -101,8 +121,12 @@ func Table(records []*kgo.Record) string {
 		for _, h := range r.Headers {
 			headers = append(headers, fmt.Sprintf("%X=%s", h.Key, hex(h.Value)))
 		}
-		rows = append(rows, fmt.Sprintf("%d|%d|%d|%s|%s|(%s)",
-			r.Partition, r.Offset, r.Timestamp.UnixMilli(), hex(r.Key), hex(r.Value), strings.Join(headers, ",")))
+		millis := fmt.Sprint(r.Timestamp.UnixMilli())
+		if millis == "-1" {
+			millis = noTime
+		}
+		rows = append(rows, fmt.Sprintf("%d|%d|%s|%s|%s|(%s)",
+			r.Partition, r.Offset, millis, hex(r.Key), hex(r.Value), strings.Join(headers, ",")))
 	}
 	return strings.Join(rows, "\n")
 }

@@ -20,6 +20,15 @@ func Open(path string) (segment.Store, error) {
 	return store{s}, nil
 }
 
+// OpenToDelete is Open, but the store's Delete works. It writes no file, so it works on a full disk.
+func OpenToDelete(path string) (segment.Store, error) {
+	s, err := dirstore.OpenToDelete(disk.OS{}, path)
+	if err != nil {
+		return nil, err
+	}
+	return store{s}, nil
+}
+
 type store struct{ *dirstore.Store }
 
 func (s store) Open(ctx context.Context, name string) (segment.File, error) {

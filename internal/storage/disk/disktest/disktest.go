@@ -58,6 +58,16 @@ func (m *FS) Intercept(hook Hook) {
 	m.hook = hook
 }
 
+// Count intercepts the operations from now on, and tallies them by kind.
+func (m *FS) Count() map[Op]int {
+	ops := map[Op]int{}
+	m.Intercept(func(op Op, _ string) error {
+		ops[op]++
+		return nil
+	})
+	return ops
+}
+
 // Fail returns a hook that fails every operation of one kind.
 func Fail(kind Op, err error) Hook {
 	return func(op Op, _ string) error {

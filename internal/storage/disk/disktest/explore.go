@@ -3,6 +3,7 @@ package disktest
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 )
 
 // A Story is a program that remembers what it was promised. It runs on one goroutine, does the
@@ -67,6 +68,7 @@ func (c Coverage) String() string {
 // that was not synced, and one that loses a part. It stops at the first broken promise.
 // Seeds follow from the place, so every call tries the same.
 func (e Exploration) Run() (Coverage, error) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // On so small a heap, collecting would take half the time.
 	var c Coverage
 	for at, more := 0, true; more; at++ {
 		c.Work++

@@ -1,0 +1,83 @@
+package catalog
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Selection is some topics and partitions. The zero value is all of them.
+type Selection struct {
+	names      []string
+	patterns   []*regexp.Regexp
+	partitions [][2]int32 // first and last
+}
+
+var legalTopic = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+
+// AddTopics takes names with commas between them, or a pattern, which starts with ^.
+func (s *Selection) AddTopics(text string) error {
+	if text = strings.TrimSpace(text); strings.HasPrefix(text, "^") {
+		pattern, err := regexp.Compile(text)
+		if err == nil {
+			s.patterns = append(s.patterns, pattern)
+		}
+		return err
+	}
+	for name := range strings.SplitSeq(text, ",") {
+		if name = strings.TrimSpace(name); !legalTopic.MatchString(name) || name == "." || name == ".." {
+			return fmt.Errorf("%q is not a legal topic name; a pattern starts with ^", name)
+		}
+		if !slices.Contains(s.names, name) {
+			s.names = append(s.names, name)
+		}
+	}
+	return nil
+}
+
+// AddPartitions takes a list such as 0,2,4-7.
+func (s *Selection) AddPartitions(text string) error {
+	for item := range strings.SplitSeq(text, ",") {
+		first, last, ok := PartitionRange(item)
+		if !ok {
+			return fmt.Errorf("%q is no partition; write a list such as 0,2,4-7", item)
+		}
+		s.partitions = append(s.partitions, [2]int32{first, last})
+	}
+	return nil
+}
+
+// PartitionRange reads one item of such a list.
+func PartitionRange(item string) (first, last int32, ok bool) {
+	from, to, isRange := strings.Cut(item, "-")
+	if !isRange {
+		to = from
+	}
+	low, lowErr := strconv.ParseUint(strings.TrimSpace(from), 10, 31)
+	high, highErr := strconv.ParseUint(strings.TrimSpace(to), 10, 31)
+	return int32(low), int32(high), lowErr == nil && highErr == nil && low <= high
+}
+
+// HasTopic reports whether a topic is selected.
+func (s *Selection) HasTopic(topic string) bool {
+	return len(s.names)+len(s.patterns) == 0 || slices.Contains(s.names, topic) ||
+		slices.ContainsFunc(s.patterns, func(p *regexp.Regexp) bool { return p.MatchString(topic) })
+}
+
+// HasPartition reports whether a partition is selected.
+func (s *Selection) HasPartition(p int32) bool {
+	return len(s.partitions) == 0 || slices.ContainsFunc(s.partitions, func(r [2]int32) bool { return r[0] <= p && p <= r[1] })
+}
+
+// prefixes returns what must be listed, so that one topic of a large store costs little.
+func (s *Selection) prefixes() (prefixes []string) {
+	if len(s.names) == 0 || len(s.patterns) > 0 {
+		return []string{""}
+	}
+	for _, name := range s.names {
+		prefixes = append(prefixes, name+"/")
+	}
+	return prefixes
+}

@@ -1,0 +1,19 @@
+package fetcher
+
+import (
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"pgregory.net/rapid"
+)
+
+func TestAnOverflowedTimestampComesBack(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		millis := rapid.Int64Range(-1<<57, 1<<57-1).Draw(t, "millis")
+		r := kgo.Record{Timestamp: time.Unix(0, millis*1e6)}
+		if RepairTimestamp(&r); r.Timestamp.UnixMilli() != millis {
+			t.Fatalf("got %d", r.Timestamp.UnixMilli())
+		}
+	})
+}

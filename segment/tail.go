@@ -1,0 +1,238 @@
+package segment
+
+import (
+	"context"
+	"errors"
+
+	"github.com/klease-io/klease/internal/seam"
+	"github.com/klease-io/klease/lease"
+	"github.com/klease-io/klease/pool"
+	"github.com/klease-io/klease/segment/internal/cutter"
+)
+
+// A tail is the unpublished end of one partition's chain.
+//
+//	         first batch              revoked or lost, with a segment open and none sealed
+//	begin ─────────────► under a claim ──────────────────────────────────────────► kept
+//	                          │   ▲      the partition is back, and its chain has    │
+//	     the claim ends       │   └──────────────── not moved ───────────────────────┤
+//	     in any other way     ▼                                                      │ it has moved,
+//	                       dropped ◄─────────────────────────────────────────────────┘ or MaxAge passes
+type tail struct {
+	partition int32
+	claim     *lease.Claim
+	unwatch   context.CancelFunc
+	cutter    *cutter.Cutter
+	after     *Info // for the first draft
+	open      *draft
+	sealed    []*draft // in order; the first is being published
+	doubted   bool     // lookAgain waits for the sealed drafts
+}
+
+// A start is what a partition's latest claim was told.
+type start struct {
+	chainEnd
+	afterKept bool // to read on after the kept tail
+}
+
+// begin says where a partition's next claim begins.
+func (ds *drafts) begin(partition int32, end chainEnd) pool.Resumption {
+	if end.err != nil {
+		return pool.Resumption{Err: end.err}
+	}
+	if t := ds.tails[partition]; t != nil {
+		ds.claimEnded(t) // Word of that is still on its way.
+	}
+	answer := pool.Resumption{Next: end.last.End, OK: end.exists, LeaderEpoch: &end.last.LeaderEpoch}
+	if from, ranged := ds.job.From[partition]; ranged && !end.exists {
+		answer = pool.Resumption{Next: from, OK: true}
+	}
+	if t := ds.kept[partition]; t != nil {
+		if open, _ := t.cutter.Open(); open.Start == end.last.End {
+			answer.Read, answer.LeaderEpoch = open.End, &open.LeaderEpoch
+		} else {
+			ds.drop(t)
+		}
+	}
+	ds.starts[partition] = start{end, ds.kept[partition] != nil}
+	return answer
+}
+
+// tailOf returns the tail that a batch goes to, or nil if the batch is of no use.
+func (ds *drafts) tailOf(b lease.Batch) *tail {
+	claim, partition := b.Claim, b.Claim.Partition()
+	if claim.Context().Err() != nil || ds.publishing.Err() != nil {
+		return nil
+	}
+	t, start := ds.tails[partition], ds.starts[partition]
+	switch {
+	case t != nil:
+		return t
+	case start.afterKept:
+		if t = ds.takeBack(b); t == nil {
+			_ = claim.Rewind() // It begins after records that we no longer have.
+			return nil
+		}
+	default:
+		ds.warnOfLateStart(claim)
+		cfg := ds.builder.cfg
+		limits := cutter.Limits{Rows: cfg.MaxRows, Bytes: cfg.MaxBytes, Age: cfg.MaxAge, Skipped: maxSkipped, Exact: ds.job.chooses()}
+		// Every chain starts at 0, so that rivals who begin at different offsets meet at one name.
+		t = &tail{partition: partition, cutter: cutter.New(limits, start.last.End, claim.Start(), seam.HasCommit(claim))}
+		if start.warm {
+			t.after = &start.last
+		}
+	}
+	t.claim, ds.tails[partition] = claim, t
+	ds.watch(t)
+	ds.setGoalsOf(t)
+	return t
+}
+
+// takeBack returns the kept tail if it is still there, the batch follows on, and MaxRecords has room for both.
+func (ds *drafts) takeBack(b lease.Batch) *tail {
+	t := ds.kept[b.Claim.Partition()]
+	if t == nil {
+		return nil
+	}
+	open, _ := t.cutter.Open()
+	if most := ds.job.MaxRecords; b.Start != open.End || most > 0 && ds.rows+open.Rows+int64(len(b.Records)) > most {
+		ds.drop(t)
+		return nil
+	}
+	delete(ds.kept, t.partition)
+	ds.rows += open.Rows
+	return t
+}
+
+// watch tells the loop of the claim's revoke and of its end, since it may not be polling then.
+func (ds *drafts) watch(t *tail) {
+	claim := t.claim
+	tell := func(work func(*tail)) {
+		ds.mail.post(func() {
+			if t.claim == claim && ds.tails[t.partition] == t {
+				work(t)
+			}
+		})
+	}
+	watching, cancel := context.WithCancel(claim.Context())
+	stop := context.AfterFunc(watching, func() { tell(ds.claimEnded) })
+	t.unwatch = func() {
+		stop()
+		cancel()
+	}
+	if ds.hasGrace() {
+		ds.helpers.Go(func() {
+			select {
+			case <-claim.Revoking():
+				tell(ds.handOver)
+			case <-watching.Done():
+			}
+		})
+	}
+}
+
+// handOver seals the tail of a partition that is being revoked. The revoke goes ahead when all is marked.
+func (ds *drafts) handOver(t *tail) {
+	if s, ok := t.cutter.Seal(); ok {
+		ds.seal(t, s)
+	} else if next, _ := t.cutter.Open(); len(next.Skipped) > 0 {
+		_ = t.claim.Rewind() // Only the gap below the log's start was delivered, which no segment will mark.
+	}
+}
+
+// lookAgain ends a claim that began at a remembered end, so that the store is asked for the next.
+// What it has read is published first, since that may be the last copy.
+func (ds *drafts) lookAgain(claim *lease.Claim) {
+	if t := ds.tails[claim.Partition()]; t != nil && t.claim == claim {
+		if s, ok := t.cutter.Seal(); ok {
+			ds.seal(t, s)
+		}
+		if t.doubted = len(t.sealed) > 0; t.doubted {
+			return
+		}
+	}
+	ds.archive.chains.setWarm(ds.chain(claim.Partition()), 0)
+	_ = claim.Rewind() // A claim that has ended needs none.
+}
+
+func (ds *drafts) claimEnded(t *tail) {
+	cause := context.Cause(t.claim.Context())
+	if t.open == nil || len(t.sealed) > 0 || !errors.Is(cause, lease.ErrRevoked) && !errors.Is(cause, lease.ErrLost) {
+		ds.drop(t)
+		return
+	}
+	t.unwatch()
+	ds.unseat(t)
+	ds.kept[t.partition] = t
+	ds.rows -= t.open.info.Rows
+}
+
+// drop ends a tail, whose records will be read again. Its sealed drafts go when the first one's publishing has failed.
+func (ds *drafts) drop(t *tail) {
+	t.unwatch()
+	if t.open != nil {
+		if ds.kept[t.partition] != t {
+			ds.rows -= t.open.info.Rows
+		}
+		ds.opened--
+		t.open.free()
+		t.open = nil
+	}
+	if ds.kept[t.partition] == t {
+		delete(ds.kept, t.partition)
+	}
+	ds.unseat(t)
+}
+
+// unseat takes a tail from those under a claim, and gives its turn to another.
+func (ds *drafts) unseat(t *tail) {
+	if ds.tails[t.partition] == t {
+		delete(ds.tails, t.partition)
+		ds.rota.Leave(t.partition, ds.builder.clock.Now())
+	}
+}
+
+func (ds *drafts) dropAll() {
+	for _, tails := range []map[int32]*tail{ds.tails, ds.kept} {
+		for _, t := range tails {
+			ds.drop(t)
+		}
+	}
+}
+
+// maxLateStarts keeps a topic of a thousand partitions from filling the log.
+const maxLateStarts = 10
+
+// warnOfLateStart speaks of a chain that begins at an old commit, which is more often a slip than a plan.
+func (ds *drafts) warnOfLateStart(claim *lease.Claim) {
+	partition := claim.Partition()
+	if claim.Start() == 0 || claim.Resumed() || ds.starts[partition].afterKept || seam.FromStart(claim) || ds.lateStarts[partition] || len(ds.lateStarts) == maxLateStarts {
+		return
+	}
+	ds.lateStarts[partition] = true
+	ds.inner.Log().Warn("a partition with no segment begins at the group's offset, so the records before it are not stored; to store them, "+startAnew+
+		". If it had segments and all were deleted, "+nameUsedAgain,
+		"partition", partition, "offset", claim.Start(), "name", ds.chain(partition).nameAt(0))
+}
+
+// next returns where the chains end, of the partitions that the assignment has come to and still owns.
+func (ds *drafts) next() map[int32]int64 {
+	next, claimed := map[int32]int64{}, ds.inner.Offsets()
+	for partition := range ds.starts {
+		offsets, owned := claimed[partition]
+		last, exists := ds.archive.chains.known(ds.chain(partition))
+		switch t := ds.tails[partition]; {
+		case exists && (owned || ds.job.chooses()):
+			next[partition] = last.End
+		case owned && t != nil && t.open == nil && ds.publishing.Err() == nil:
+			next[partition], _ = t.cutter.Position() // past the gap below the log's start
+		case owned:
+			next[partition] = offsets.Mark
+		}
+	}
+	return next
+}
+
+// hasGrace is false for chosen partitions, which are never revoked.
+func (ds *drafts) hasGrace() bool { return ds.builder.cfg.Grace > 0 && !ds.job.chooses() }
