@@ -1,0 +1,99 @@
+package typed_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/types/descriptorpb"
+
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
+	"github.com/klease-io/klease/segment/typed"
+)
+
+func columnsOf(t *testing.T, message string, files ...string) string {
+	t.Helper()
+	return store(t, newFormat(t, typed.Config{Schema: load(t, message, files...)}), nil).columns()
+}
+
+func TestASchemaFileAsWindowsSavesItWorks(t *testing.T) {
+	t.Parallel()
+	for name, text := range map[string]string{
+		"s.json":  "{\n\"properties\": {\"n\": {\"type\": \"integer\"}}\n}\n",
+		"s.avsc":  recordOf("n", "\n\"long\"\n"),
+		"s.proto": "syntax = \"proto3\"; // ours\nmessage M {\nint64 n = 1;\n}\n",
+	} {
+		crlf := strings.ReplaceAll(text, "\n", "\r\n")
+		utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf) // PowerShell's >
+		kt.Must(t, err)
+		for _, saved := range []string{text, crlf, "\ufeff" + crlf, utf16} {
+			kt.Equal(t, name, columnsOf(t, "", strings.ToUpper(name), saved), "n:int64")
+		}
+	}
+}
+
+func TestAProtoFileFindsItsImportsAndItsMessage(t *testing.T) {
+	t.Parallel()
+	files := []string{
+		"shop/order.proto", `syntax = "proto3"; package shop; import "shop/to.proto"; import "sub/at.proto";
+			message Refund { int32 r = 1; } message Order { To to = 1; At at = 2; message Line { int32 l = 1; } }`,
+		"shop/to.proto", `syntax = "proto3"; package shop; message To { string zip = 1; }`,
+		"shop/sub/at.proto", `syntax = "proto3"; package shop; message At { bool b = 1; }`,
+	}
+	for message, want := range map[string]string{"shop.Order": "to:{zip:string} at:{b:boolean}", ".shop.Refund": "r:int32", "Line": "l:int32", "To": "zip:string"} {
+		kt.Equal(t, message, columnsOf(t, message, files...), want)
+	}
+
+	file := protodesc.ToFileDescriptorProto(descriptorOf(t, proto3("google.protobuf.Timestamp at = 1;"), "M").ParentFile())
+	set, err := proto.Marshal(&descriptorpb.FileDescriptorSet{File: []*descriptorpb.FileDescriptorProto{file}})
+	kt.Must(t, err)
+	kt.Equal(t, "a descriptor set", columnsOf(t, "shop.M", "shop.desc", string(set)), "at:timestamp(utc,micros)")
+}
+
+func TestAWrongSchemaIsRefusedWithTheFileAndThePlace(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a schema caused a request") }))
+	defer server.Close()
+	doubling := `"d0":{"type":"integer"}`
+	for i := range 40 {
+		doubling += fmt.Sprintf(`,"d%d":{"properties":{"a":{"$ref":"#/$defs/d%d"},"b":{"$ref":"#/$defs/d%[2]d"}}}`, i+1, i)
+	}
+	const two = `syntax = "proto3"; package p; message A {} message B {}`
+	for _, c := range []struct{ name, text, message, want string }{
+		{"s.json", "{\r\n  \"type\": \"object\",\r\n}", "", "s.json:3:1: invalid character '}'"},
+		{"s.json", "{\"properties\": {\n  \"é\": {\"type\": \"int\"}}}", "", "s.json:2:17: a type must be"},
+		{"s.json", `{"properties": {"id": "string"}}`, "", "s.json:1:23: a schema must be an object"},
+		{"s.json", `{"properties": []}`, "", "s.json:1:16: properties must be an object"},
+		{"s.json", `{"$ref": "#/$defs/x"}`, "", `s.json:1:10: $ref "#/$defs/x" points to nothing`},
+		{"s.json", `{"$ref": "` + server.URL + `/x.json"}`, "", "is never fetched"},
+		{"s.json", `{"$ref":"#/$defs/d40","$defs":{` + doubling + `}}`, "", "expands to more than"},
+		{"s.json", `{"id": 1, "name": "a record"}`, "", "s.json:1:1: this is no JSON Schema"},
+		{"s.json", recordOf("n", `"int"`), "", "this looks like Avro"},
+		{"s.json", objectOf(strings.Repeat("n", 3000), "integer"), "", "over the limit of 2048 bytes"},
+		{"s.avsc", recordOf(strings.Repeat("n", 3000), `"int"`), "", "over the limit of 2048 bytes"},
+		{"s.json", "", "", "s.json:1:1: unexpected end"},
+		{"s.json", "{}", "M", "only a Protobuf schema has messages"},
+		{"s.json", strings.Repeat(" ", 9<<20), "", "over the limit of 8 MiB"},
+		{"s.avsc", "{\"type\": \"record\"\n\"name\": \"R\"}", "", "s.avsc:2:1: invalid character"},
+		{"s.avsc", recordOf("ok", `"int"`, "price", "\n"+`"flaot"`), "", `s.avsc:2: unknown type "flaot"`},
+		{"s.avsc", wideRecord(4001), "", "over the limit of 4000 columns"},
+		{"s.proto", "syntax = \"proto3\";\nmessage M { strng s = 1; }", "", "s.proto:2:13: "},
+		{"s.proto", `syntax = "proto3"; import "gone.proto";`, "", "gone.proto"},
+		{"s.proto", `syntax = "proto3"; import "` + server.URL + `/x.proto";`, "", "s.proto:1:27: "},
+		{"s.proto", two, "", "one of p.A, p.B"},
+		{"s.proto", two, "C", `no message "C", only p.A, p.B`},
+		{"s.txt", "{}", "", "does not end in .json, .avsc or .proto"},
+	} {
+		file := folderOf(t, c.name, c.text)
+		_, err := typed.LoadSchema(file, c.message)
+		kt.Says(t, err, file, c.want)
+	}
+	_, err := typed.LoadSchema(filepath.Join(t.TempDir(), "gone.json"), "")
+	kt.Says(t, err, "gone.json")
+}

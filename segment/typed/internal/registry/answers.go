@@ -1,0 +1,62 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/klease-io/klease/segment"
+)
+
+// says reports whether err is the registry's own answer, with one of these codes. A proxy's 404 has none.
+func says(err error, answers ...*sr.Error) bool {
+	e, ok := errors.AsType[*sr.ResponseError](err)
+	return ok && e.StatusCode == http.StatusNotFound && slices.Contains(answers, e.SchemaError())
+}
+
+// lacksRoute reports whether err may be a registry's answer to a kind of request that it does not know.
+func lacksRoute(err error) bool {
+	e, ok := errors.AsType[*sr.ResponseError](err)
+	return ok && e.StatusCode == http.StatusNotFound && e.ErrorCode == http.StatusNotFound
+}
+
+// isRefusal reports whether err says that this kind of request is not served, or not to us.
+func isRefusal(err error) bool {
+	e, ok := errors.AsType[*sr.ResponseError](err)
+	return ok && (lacksRoute(err) || e.StatusCode == http.StatusForbidden || e.StatusCode == http.StatusMethodNotAllowed)
+}
+
+func isNotFound(err error) bool {
+	e, ok := errors.AsType[*sr.ResponseError](err)
+	return ok && e.StatusCode == http.StatusNotFound
+}
+
+// away matches segment.ErrUnavailable and nothing else: a builder gives up at once on some errors of the system's.
+type away string
+
+func (a away) Error() string        { return string(a) }
+func (a away) Is(target error) bool { return target == segment.ErrUnavailable }
+
+// unavailable words a failure to get what. It never quotes a response, in which a proxy may echo our credentials.
+func unavailable(ctx context.Context, what string, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	cause := "its answer holds no schema; is that a schema registry's URL?"
+	if e, ok := errors.AsType[*sr.ResponseError](err); ok {
+		cause = fmt.Sprintf("%s answered %d %s", e.URL, e.StatusCode, http.StatusText(e.StatusCode))
+		switch e.StatusCode {
+		case http.StatusUnauthorized, http.StatusForbidden:
+			cause += "; check the registry's credentials"
+		case http.StatusNotFound:
+			cause += ", but not as a schema registry does; check the URL"
+		}
+	} else if err != nil {
+		cause = err.Error()
+	}
+	return away(fmt.Sprintf("cannot get %s from the schema registry: %s", what, cause))
+}
