@@ -1,7 +1,10 @@
 package settings
 
 import (
+	"cmp"
 	"math"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,14 +20,23 @@ const (
 	defaultMaxReadBytes   = 100 << 20
 )
 
+// The most that franz-go takes. Both settings are upper bounds, so less than was asked for honours them.
+const (
+	maxFetchBytes  = 512 << 20
+	maxMetadataAge = 3_600_000
+)
+
 // consumerOptions translates the group and fetch settings.
-func consumerOptions(t *table) ([]kgo.Opt, error) {
+func consumerOptions(t *table) []kgo.Opt {
 	var opts []kgo.Opt
 	if e := t.get(keyClientID); e.value != "" {
 		opts = append(opts, kgo.ClientID(e.value))
 	}
 	if e := t.get(keyRack); e.value != "" {
 		opts = append(opts, kgo.Rack(e.value))
+	}
+	if strings.EqualFold(t.get(keyMetricsPush).value, "false") {
+		opts = append(opts, kgo.DisableClientMetrics())
 	}
 	switch e := t.get(keyIsolation); strings.ToLower(e.value) {
 	case "":
@@ -33,39 +45,36 @@ func consumerOptions(t *table) ([]kgo.Opt, error) {
 	case "read_uncommitted":
 		opts = append(opts, kgo.FetchIsolationLevel(kgo.ReadUncommitted()))
 	default:
-		return nil, e.errorf("must be read_committed or read_uncommitted")
+		t.failf(e, "must be read_committed or read_uncommitted")
 	}
-	for _, translate := range []func(*table) ([]kgo.Opt, error){fetchOptions, sessionOptions, balancerOptions} {
-		more, err := translate(t)
-		if err != nil {
-			return nil, err
-		}
-		opts = append(opts, more...)
-	}
-	return opts, nil
+	return slices.Concat(opts, fetchOptions(t), sessionOptions(t), balancerOptions(t))
 }
 
-func fetchOptions(t *table) ([]kgo.Opt, error) {
+func fetchOptions(t *table) []kgo.Opt {
 	var opts []kgo.Opt
-	for _, s := range []struct {
-		key       string
-		low, high int32
-		options   func(int32) []kgo.Opt
-	}{
-		{keyFetchWait, 10, math.MaxInt32, func(n int32) []kgo.Opt { return []kgo.Opt{kgo.FetchMaxWait(millis(n))} }},
-		{keyPartitionBytes, 1, math.MaxInt32, func(n int32) []kgo.Opt { return []kgo.Opt{kgo.FetchMaxPartitionBytes(n)} }},
-		{keyFetchBytes, 1, 512 << 20, fetchMaxBytes},
-		{keyMetadataAge, 10, 3_600_000, metadataMaxAge},
-	} {
-		n, err := number(t.get(s.key), s.low, s.high)
-		if err != nil {
-			return nil, err
-		}
-		if n != 0 {
-			opts = append(opts, s.options(n)...)
-		}
+	wait := t.number(keyFetchWait, 10)
+	if n := t.number(keyFetchMinBytes, 0); n > 1 {
+		// Whoever chose n had the peers' wait in mind, not franz-go's five seconds.
+		opts, wait = append(opts, kgo.FetchMinBytes(n)), cmp.Or(wait, 500)
 	}
-	return opts, nil
+	if wait != 0 {
+		opts = append(opts, kgo.FetchMaxWait(millis(wait)))
+	}
+	if n := t.number(keyPartitionBytes, 1); n != 0 {
+		opts = append(opts, kgo.FetchMaxPartitionBytes(n))
+	}
+	if n := t.number(keyFetchBytes, 1); n != 0 {
+		opts = append(opts, fetchMaxBytes(min(n, maxFetchBytes))...)
+	}
+	age := t.number(keyMetadataAge, 10)
+	// librdkafka refreshes at this interval, which -1 turns off, and at the latest when the age is reached.
+	if n := max(t.number(keyRefresh, -1), 0); n != 0 && (age == 0 || n < age) {
+		age = max(n, 10)
+	}
+	if age != 0 {
+		opts = append(opts, metadataMaxAge(min(age, maxMetadataAge))...)
+	}
+	return opts
 }
 
 func fetchMaxBytes(n int32) []kgo.Opt {
@@ -85,19 +94,13 @@ func metadataMaxAge(n int32) []kgo.Opt {
 	return opts
 }
 
-func sessionOptions(t *table) ([]kgo.Opt, error) {
-	session, err := number(t.get(keySession), 100, math.MaxInt32)
-	if err != nil {
-		return nil, err
-	}
-	heartbeat, err := number(t.get(keyHeartbeat), 1, math.MaxInt32)
-	if err != nil {
-		return nil, err
-	}
+func sessionOptions(t *table) []kgo.Opt {
+	session, heartbeat := t.number(keySession, 100), t.number(keyHeartbeat, 1)
 	var opts []kgo.Opt
 	if session != 0 {
 		if heartbeat >= session {
-			return nil, t.get(keyHeartbeat).errorf("must be less than %s (%d)", keySession, session)
+			t.failf(t.get(keyHeartbeat), "must be less than %s (%d)", keySession, session)
+			return nil
 		}
 		if heartbeat == 0 && millis(session) <= defaultHeartbeat {
 			heartbeat = session / 3
@@ -107,14 +110,46 @@ func sessionOptions(t *table) ([]kgo.Opt, error) {
 	if heartbeat != 0 {
 		opts = append(opts, kgo.HeartbeatInterval(millis(heartbeat)))
 	}
-	return opts, nil
+	return opts
 }
 
-func balancerOptions(t *table) ([]kgo.Opt, error) {
-	strategy := t.get(keyStrategy)
-	var balancers []kgo.GroupBalancer
-	for _, name := range splitList(strategy.value) {
-		switch name[strings.LastIndexByte(name, '.')+1:] {
+func balancerOptions(t *table) []kgo.Opt {
+	var opts []kgo.Opt
+	balancers, remote := listedBalancers(t), t.get(keyRemoteAssignor)
+	switch e := t.get(keyGroupProtocol); strings.ToLower(e.value) {
+	case "", "classic":
+		if remote.value != "" {
+			t.warnf(remote, "unused without %s=consumer", keyGroupProtocol)
+		}
+	case "consumer":
+		opts = append(opts, kgo.ServerSideBalancer())
+		// franz-go names the broker's assignor after its first balancer.
+		switch strings.ToLower(remote.value) {
+		case "":
+		case "uniform":
+			balancers = []kgo.GroupBalancer{kgo.CooperativeStickyBalancer()}
+		case "range":
+			balancers = []kgo.GroupBalancer{kgo.RangeBalancer()}
+		default:
+			t.warnf(remote, "only uniform and range can be asked for, so this is ignored")
+		}
+		// franz-go would use the classic protocol, and not say so.
+		if len(balancers) > 0 && balancers[0].ProtocolName() == "roundrobin" {
+			t.failf(t.get(keyStrategy), "%s=consumer has no roundrobin; use range or sticky", keyGroupProtocol)
+		}
+	default:
+		t.failf(e, "must be classic or consumer")
+	}
+	if len(balancers) > 0 {
+		opts = append(opts, kgo.Balancers(balancers...))
+	}
+	return opts
+}
+
+func listedBalancers(t *table) (balancers []kgo.GroupBalancer) {
+	e := t.get(keyStrategy)
+	for _, name := range splitList(e.value) {
+		switch simpleName(name) {
 		case "range", "rangeassignor":
 			balancers = append(balancers, kgo.RangeBalancer())
 		case "roundrobin", "roundrobinassignor":
@@ -124,52 +159,67 @@ func balancerOptions(t *table) ([]kgo.Opt, error) {
 		case "cooperative-sticky", "cooperativestickyassignor":
 			balancers = append(balancers, kgo.CooperativeStickyBalancer())
 		default:
-			return nil, strategy.errorf("must list range, roundrobin, sticky or cooperative-sticky, or Java's classes for them")
+			t.failf(e, "must list range, roundrobin, sticky or cooperative-sticky, or Java's classes for them")
+			return nil
 		}
 	}
-	var opts []kgo.Opt
-	if len(balancers) > 0 {
-		opts = append(opts, kgo.Balancers(balancers...))
-	}
-
-	switch e := t.get(keyGroupProtocol); strings.ToLower(e.value) {
-	case "", "classic":
-	case "consumer":
-		// franz-go would use the classic protocol, and not say so.
-		if len(balancers) > 0 && balancers[0].ProtocolName() == "roundrobin" {
-			return nil, strategy.errorf("%s=consumer has no roundrobin; use range or sticky", keyGroupProtocol)
-		}
-		opts = append(opts, kgo.ServerSideBalancer())
-	default:
-		return nil, e.errorf("must be classic or consumer")
-	}
-	return opts, nil
+	return balancers
 }
 
-func offsetReset(t *table) (string, error) {
+func offsetReset(t *table) (where string, age time.Duration) {
 	e := t.get(keyOffsetReset)
-	switch strings.ToLower(e.value) {
+	switch value := strings.ToLower(e.value); value {
 	case "":
-		return "", nil
 	case "earliest", "smallest", "beginning":
-		return "earliest", nil
+		return "earliest", 0
 	case "latest", "largest", "end":
-		return "latest", nil
+		return "latest", 0
+	default:
+		text, byDuration := strings.CutPrefix(value, "by_duration:")
+		age, ok := parseISODuration(strings.TrimSpace(text))
+		switch {
+		case !byDuration:
+			t.failf(e, "must be earliest or latest, or by_duration:PT1H; it applies only where there is no commit, and an offset outside the log is an error either way")
+		case !ok:
+			t.failf(e, "must give days, hours, minutes or seconds in ISO 8601, as by_duration:P7D and by_duration:PT1H30M do")
+		case age == 0:
+			return "latest", 0
+		default:
+			return "", age
+		}
 	}
-	return "", e.errorf("must be earliest or latest; it applies only where there is no commit, and an offset outside the log is an error either way")
+	return "", 0
 }
 
-// number returns 0 for an entry that was not given; low is at least 1.
-func number(e entry, low, high int32) (int32, error) {
+var isoDuration = regexp.MustCompile(`^p(?:(\d{1,5})d)?(?:t((?:\d+h)?(?:\d+m)?(?:\d+(?:[.,]\d*)?s)?))?$`)
+
+// parseISODuration takes, in lower case, what java.time.Duration does, but no signs.
+func parseISODuration(text string) (time.Duration, bool) {
+	match := isoDuration.FindStringSubmatch(text)
+	if match == nil || text == "p" || strings.HasSuffix(text, "t") {
+		return 0, false
+	}
+	days, _ := strconv.Atoi("0" + match[1])
+	d, err := time.ParseDuration(strconv.Itoa(24*days) + "h" + strings.ReplaceAll(match[2], ",", "."))
+	return d, err == nil
+}
+
+// number returns 0 for a key that was not given, or is wrong.
+func (t *table) number(key string, low int32) int32 {
+	e := t.get(key)
 	if e.value == "" {
-		return 0, nil
+		return 0
 	}
 	n, err := strconv.ParseInt(e.value, 10, 32)
-	if err != nil || n < int64(low) || n > int64(high) {
-		return 0, e.errorf("must be a whole number from %d to %d, with no unit or comment", low, high)
+	if err != nil || n < int64(low) {
+		t.failf(e, "must be a whole number from %d to %d, with no unit or comment", low, math.MaxInt32)
+		return 0
 	}
-	return int32(n), nil
+	return int32(n)
 }
+
+// simpleName drops a Java class's package, which shaded jars change.
+func simpleName(class string) string { return class[strings.LastIndexByte(class, '.')+1:] }
 
 func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }
 

@@ -67,16 +67,23 @@ func newClient(t *testing.T, s *Settings, extra ...kgo.Opt) *kgo.Client {
 	return client
 }
 
+// firstMessage returns what the one mechanism, which must have the name, would send to the broker at addr.
+func firstMessage(t *testing.T, s *Settings, name, addr string) (string, error) {
+	t.Helper()
+	mechanisms, _ := newClient(t, s).OptValue(kgo.SASL).([]sasl.Mechanism)
+	if len(mechanisms) != 1 || mechanisms[0].Name() != name {
+		t.Fatalf("mechanisms are %v; want %s alone", mechanisms, name)
+	}
+	_, message, err := mechanisms[0].Authenticate(t.Context(), addr)
+	return string(message), err
+}
+
 // plainLogin returns the "user:password" that the PLAIN mechanism would send.
 func plainLogin(t *testing.T, s *Settings) string {
 	t.Helper()
-	mechanisms, _ := newClient(t, s).OptValue(kgo.SASL).([]sasl.Mechanism)
-	if len(mechanisms) != 1 || mechanisms[0].Name() != "PLAIN" {
-		t.Fatalf("mechanisms are %v; want PLAIN alone", mechanisms)
-	}
-	_, message, err := mechanisms[0].Authenticate(t.Context(), "")
+	message, err := firstMessage(t, s, "PLAIN", "")
 	check(t, err)
-	return strings.ReplaceAll(string(message[1:]), "\x00", ":")
+	return strings.ReplaceAll(message[1:], "\x00", ":")
 }
 
 func tlsConfig(t *testing.T, s *Settings) *tls.Config {

@@ -9,64 +9,72 @@ import (
 
 const maxJAASBytes = 64 << 10
 
-// A login is what a JAAS configuration says.
-type login struct {
-	plain              bool // PlainLoginModule, not ScramLoginModule
-	username, password string
-	token              bool // the credentials are a delegation token
+// The login modules, by their simple names.
+const (
+	modulePlain = "PlainLoginModule"
+	moduleScram = "ScramLoginModule"
+	moduleOAuth = "OAuthBearerLoginModule"
+	moduleIAM   = "IAMLoginModule"
+)
+
+// A jaas is what a JAAS configuration says. The zero value is none.
+type jaas struct {
+	module  string
+	options []jaasOption
 }
+
+type jaasOption struct{ name, value string }
 
 // parseJAAS reads `Module flag name="value" ...;` of at most 64 KiB. Its errors
 // quote nothing, because after a stray quote any word may be part of the password.
-func parseJAAS(config string) (login, error) {
+func parseJAAS(config string) (jaas, error) {
 	if len(config) > maxJAASBytes {
-		return login{}, fmt.Errorf("longer than the limit of %d bytes", maxJAASBytes)
+		return jaas{}, fmt.Errorf("longer than the limit of %d bytes", maxJAASBytes)
 	}
 	s := jaasScanner{rest: config}
-	var l login
-
-	// Only the last part counts, because shaded jars move the package.
-	module := s.word()
-	switch module = module[strings.LastIndexByte(module, '.')+1:]; module {
-	case "PlainLoginModule":
-		l.plain = true
-	case "ScramLoginModule":
-	case "Krb5LoginModule", "OAuthBearerLoginModule", "IAMLoginModule":
-		return login{}, fmt.Errorf("%s is not supported; %s", module, useSupportedMechanism)
+	j := jaas{module: simpleName(s.word())}
+	switch j.module {
+	case modulePlain, moduleScram, moduleOAuth, moduleIAM:
+	case "Krb5LoginModule":
+		return jaas{}, fmt.Errorf("%s is not supported; %s", j.module, useSupportedMechanism)
 	default:
-		return login{}, errors.New("must begin with PlainLoginModule or ScramLoginModule, with no quotes or braces around it")
+		return jaas{}, fmt.Errorf("must begin with %s, %s, %s or %s, with no quotes or braces around it", modulePlain, moduleScram, moduleOAuth, moduleIAM)
 	}
 	switch strings.ToLower(s.word()) {
 	case "required", "requisite", "sufficient", "optional":
 	default:
-		return login{}, errors.New(`the module's name must be followed by "required"`)
+		return jaas{}, errors.New(`the module's name must be followed by "required"`)
 	}
 
 	for n := 1; !s.take(";") && s.rest != ""; n++ {
 		name := s.word()
 		if !s.take("=") {
-			return login{}, fmt.Errorf(`option %d is not name="value"; check the quotes`, n)
+			return jaas{}, fmt.Errorf(`option %d is not name="value"; check the quotes`, n)
 		}
 		value, err := s.value()
 		if err != nil {
-			return login{}, fmt.Errorf("option %d: %w", n, err)
+			return jaas{}, fmt.Errorf("option %d: %w", n, err)
 		}
-		switch strings.ToLower(name) {
-		case "username":
-			l.username = value
-		case "password":
-			l.password = value
-		case "tokenauth":
-			l.token = strings.EqualFold(value, "true")
-		case "servicename": // Kerberos only, and often left in
-		default:
-			return login{}, fmt.Errorf("option %d is not supported; keep username, password and tokenauth", n)
-		}
+		j.options = append(j.options, jaasOption{name, value})
 	}
 	if s.skipSpace(); s.rest != "" {
-		return login{}, errors.New("there is more after the semicolon; give one login module, and quote its values")
+		return jaas{}, errors.New("there is more after the semicolon; give one login module, and quote its values")
 	}
-	return l, nil
+	return j, nil
+}
+
+// adopt enters a JAAS option under the key that means the same, with the rank of its line.
+// So the strongest source wins in either spelling, and the environment can supply a file's password.
+func (t *table) adopt(key, value string) {
+	line := t.get(keyJAAS)
+	if value != "" && t.get(key).rank <= line.rank {
+		t.entries[key] = entry{key: strings.TrimPrefix(key, tokenServerPrefix), value: value, origin: line.String(), rank: line.rank}
+	}
+}
+
+// refuseOption names an option by its place, since its name may be part of a password.
+func (t *table) refuseOption(index int, supported string) {
+	t.failf(t.get(keyJAAS), "option %d is not supported; keep %s", index+1, supported)
 }
 
 type jaasScanner struct{ rest string }

@@ -8,21 +8,23 @@ import (
 func TestEveryJAASSpellingGivesTheCredentials(t *testing.T) {
 	const module = "org.apache.kafka.common.security.plain.PlainLoginModule required "
 	const hub = "Endpoint=sb://x.example/;SharedAccessKeyName=root;SharedAccessKey=a+b/c="
-	usual := login{plain: true, username: "u", password: "p"}
-	for config, want := range map[string]login{
-		module + `username="u" password="p";`:                           usual,
-		module + `password='p' username='u' ;`:                          usual,
-		module + "\n\tusername = \"u\"\n\tpassword = \"p\"\n;\n":        usual,
-		module + `username="u"password="p"`:                             usual,
-		module + `serviceName="kafka" username=u password=p;`:           usual,
-		"kafkashaded." + module + `username="u" password="p";`:          usual,
-		module + `username="$ConnectionString" password="` + hub + `";`: {plain: true, username: "$ConnectionString", password: hub},
-		module + `username='a"b' password="\"'\\";`:                     {plain: true, username: `a"b`, password: `"'\`},
-		`ScramLoginModule required username="u" tokenauth="true";`:      {username: "u", token: true},
+	for config, want := range map[string]string{
+		module + `username="u" password="p";`:                           "u:p",
+		module + `password='p' username='u' ;`:                          "u:p",
+		module + "\n\tusername = \"u\"\n\tpassword = \"p\"\n;\n":        "u:p",
+		module + `username="u"password="p"`:                             "u:p",
+		module + `serviceName="kafka" username=u password=p;`:           "u:p",
+		"kafkashaded." + module + `username="u" password="p";`:          "u:p",
+		module + `username="$ConnectionString" password="` + hub + `";`: "$ConnectionString:" + hub,
+		module + `username='a"b' password="\"'\\";`:                     `a"b:"'\`,
 	} {
-		if got, err := parseJAAS(config); err != nil || got != want {
-			t.Errorf("parseJAAS(%q) = %+v, %v; want %+v", config, got, err, want)
+		if got := plainLogin(t, mustLoad(t, Sources{Pairs: []string{"security.protocol=SASL_SSL", keyJAAS + "=" + config}})); got != want {
+			t.Errorf("%q gave %q; want %q", config, got, want)
 		}
+	}
+	s := mustLoad(t, file(t, saslPlain+`sasl.jaas.config=ScramLoginModule required username="u" password=p tokenauth="true";`+"\nsasl.mechanism=SCRAM-SHA-256"))
+	if got, err := firstMessage(t, s, "SCRAM-SHA-256", ""); err != nil || !strings.Contains(got, "n=u,") || !strings.HasSuffix(got, ",tokenauth=true") {
+		t.Errorf("a delegation token gave %q, %v", got, err)
 	}
 }
 
@@ -30,7 +32,6 @@ func TestBadJAASIsRefusedByLineAndCause(t *testing.T) {
 	const module = "PlainLoginModule required "
 	for config, want := range map[string]string{
 		"com.sun.security.auth.module.Krb5LoginModule required;": "Krb5LoginModule is not supported",
-		"software.amazon.msk.auth.iam.IAMLoginModule required;":  "IAMLoginModule is not supported",
 		secret: "must begin with PlainLoginModule",
 		`PlainLoginModule password="` + secret + `";`:         "the module's name must be followed",
 		module + `password="` + secret + `;`:                  "option 1: a quote is not closed",
@@ -52,12 +53,12 @@ func FuzzJAAS(f *testing.F) {
 	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace
 	f.Fuzz(func(t *testing.T, text string) {
 		// As a configuration it must not hang or panic; as a password it must come back whole.
-		if l, err := parseJAAS(text); err != nil && l != (login{}) {
+		if l, err := parseJAAS(text); err != nil && l.options != nil {
 			t.Fatalf("parseJAAS(%q) gave credentials with an error", text)
 		}
 		password := strings.ToValidUTF8(text, "")
 		config := `ScramLoginModule required password="` + quote(password) + `";`
-		if l, err := parseJAAS(config); len(config) <= maxJAASBytes && (err != nil || l.password != password) {
+		if l, err := parseJAAS(config); len(config) <= maxJAASBytes && (err != nil || l.options[0].value != password) {
 			t.Fatalf("parseJAAS(%q) = %+v, %v", config, l, err)
 		}
 	})

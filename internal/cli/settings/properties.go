@@ -16,7 +16,7 @@ import (
 	"unicode/utf8"
 )
 
-// maxFileBytes bounds a settings file and each PEM file.
+// maxFileBytes bounds a settings file and each file that it names.
 const maxFileBytes = 1 << 20
 
 // A property is one logical line of a Java properties file.

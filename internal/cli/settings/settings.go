@@ -8,12 +8,17 @@
 package settings
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/brokers"
+	"github.com/klease-io/klease/internal/kafka"
 )
 
 // Sources are the places that settings come from. A dedicated flag beats
@@ -24,63 +29,75 @@ type Sources struct {
 	Environ []string // as from os.Environ; KLEASE_SASL_PASSWORD is sasl.password
 	Brokers string   // -b
 	Group   string   // -G
+
+	Log *slog.Logger // told when a token cannot be renewed; may be nil
 }
 
 // Settings are checked client settings. They are safe for concurrent use.
 type Settings struct {
-	Brokers     string   // canonical and with no scheme; may be empty
-	Group       string   // may be empty
-	InstanceID  string   // not in Options, because each key needs an ID of its own
-	OffsetReset string   // "", "earliest" or "latest"
-	Warnings    []string // for the caller to log
+	Brokers     string        // canonical and with no scheme; may be empty
+	Group       string        // may be empty
+	InstanceID  string        // not in Options, because each key needs an ID of its own
+	OffsetReset string        // "", "earliest" or "latest"
+	ResetAge    time.Duration // in place of OffsetReset: begin this long before now
+	Warnings    []string      // for the caller to log
 
-	opts []kgo.Opt
-	tls  *tlsSettings // nil without TLS
+	opts    []kgo.Opt
+	tls     *tlsSettings                // nil without TLS
+	prepare func(context.Context) error // fetches what a login needs; nil if it needs nothing
+
+	registry func() table // checked only when a registry is asked for
 }
 
-// Load reads and checks the settings, and the certificates that they name.
+// Load reads and checks the settings, and the files that they name. It dials nothing.
+// Its error has a line for each fault.
 func Load(src Sources) (*Settings, error) {
-	s, err := load(src)
+	t, err := gather(src)
 	if err != nil {
 		return nil, fmt.Errorf("settings: %w", err)
+	}
+	s := load(t)
+	for i, err := range t.errs {
+		t.errs[i] = fmt.Errorf("settings: %w", err)
+	}
+	if err := errors.Join(t.errs...); err != nil {
+		return nil, err
 	}
 	return s, nil
 }
 
-func load(src Sources) (*Settings, error) {
-	t, err := gather(src)
-	if err != nil {
-		return nil, err
-	}
+func load(t *table) *Settings {
 	s := &Settings{Group: t.get(keyGroup).value, InstanceID: t.get(keyInstanceID).value}
 
 	var list brokers.List
 	if e := t.get(keyBrokers); e.value != "" {
+		var err error
 		if list, err = brokers.Parse(e.value); err != nil {
-			return nil, e.errorf("%w", err)
+			t.failf(e, "%w", err)
 		}
 		s.Brokers = list.String()
 	}
-	if s.OffsetReset, err = offsetReset(t); err != nil {
-		return nil, err
-	}
-	if s.opts, err = consumerOptions(t); err != nil {
-		return nil, err
-	}
-	if err := s.secure(t, list.Scheme); err != nil {
-		return nil, err
-	}
-	s.Warnings = t.warnings
-
-	if s.tls != nil {
-		if _, err := s.tls.config(); err != nil {
-			return nil, err
-		}
-	}
+	s.OffsetReset, s.ResetAge = offsetReset(t)
+	s.opts = consumerOptions(t)
 	if err := kgo.ValidateOpts(s.opts...); err != nil {
-		return nil, err
+		t.errs = append(t.errs, err)
 	}
-	return s, nil
+	s.secure(t, list.Scheme)
+	s.registry = t.setRegistryAside()
+	s.Warnings = t.warnings
+	return s
+}
+
+// Prepare fetches the token or the AWS credentials that a login needs, if any. A client would
+// fetch them itself, but its error would read as if the broker were at fault.
+func (s *Settings) Prepare(ctx context.Context) error {
+	if s.prepare == nil {
+		return nil
+	}
+	giveUp := time.Now().Add(2 * time.Second)
+	return loginBackoff.Retry(ctx, func() error { return s.prepare(ctx) }, func(err error, _ int) bool {
+		return !kafka.Refused(err) && time.Now().Before(giveUp)
+	})
 }
 
 // Options returns the options for one new client, with or without a group.

@@ -93,6 +93,12 @@ func TestGroupAndFetchSettingsReachTheClient(t *testing.T) {
 		{"fetch.max.wait.ms=100", kgo.FetchMaxWait, "100ms"},
 		{"fetch.wait.max.ms=250", kgo.FetchMaxWait, "250ms"},
 		{"isolation.level=read_committed", kgo.FetchIsolationLevel, "1"},
+		{"fetch.message.max.bytes=4096", kgo.FetchMaxPartitionBytes, "4096"},
+		{"fetch.min.bytes=100", kgo.FetchMinBytes, "100"},
+		{"fetch.min.bytes=100", kgo.FetchMaxWait, "500ms"},
+		{"fetch.max.bytes=2147483647", kgo.FetchMaxBytes, "536870912"},
+		{"metadata.max.age.ms=86400000", kgo.MetadataMaxAge, "1h0m0s"},
+		{"topic.metadata.refresh.interval.ms=2000", kgo.MetadataMaxAge, "2s"},
 	} {
 		client := newClient(t, mustLoad(t, Sources{Pairs: []string{c.pair}}))
 		if got := fmt.Sprint(client.OptValue(c.option)); got != c.want {
@@ -148,29 +154,24 @@ func TestABadValueIsRefusedByLineAndCause(t *testing.T) {
 func TestNoSecuritySettingFallsBackToPlainText(t *testing.T) {
 	const ssl, saslSSL = "security.protocol=SSL\n", "security.protocol=SASL_SSL\n"
 	for text, want := range map[string]string{
-		saslSSL + "sasl.kerberos.service.name=k\nsasl.mechanism=GSSAPI":         ":3: sasl.mechanism: GSSAPI is not supported; use",
-		saslSSL + "sasl.mechanisms=OAUTHBEARER":                                 ":2: sasl.mechanisms: OAUTHBEARER is not supported; use",
-		saslSSL + "sasl.mechanism=AWS_MSK_IAM":                                  "AWS_MSK_IAM is not supported; use",
-		saslSSL + "sasl.mechanism=" + secret:                                    "must be PLAIN",
-		saslSSL + "sasl.username=u\nsasl.password=" + secret:                    ":1: security.protocol: SASL needs sasl.mechanism",
-		saslSSL + "sasl.mechanism=PLAIN\nsasl.username=u":                       "KLEASE_SASL_PASSWORD",
-		ssl + "ssl.truststore.password=" + secret + "\nssl.truststore.type=jks": "JKS is not supported; convert",
-		ssl + "ssl.keystore.type=PKCS12":                                        "PKCS12 is not supported; convert",
-		ssl + "ssl.keystore.password=" + secret:                                 "JKS and PKCS12 stores are not supported",
-		ssl + "ssl.key.password=" + secret:                                      "openssl pkey",
-		ssl + "ssl.crl.location=x":                                              ":2: ssl.crl.location: this security setting is not supported",
-		ssl + "enable.ssl.certificate.verification=false":                       "always verified",
-		ssl + "ssl.endpoint.identification.algorithm=off":                       "must be https, none or empty",
-		ssl + "ssl.enabled.protocols=TLSv1.1":                                   "must include TLSv1.2",
-		ssl + "ssl.protocol=SSLv3":                                              "must be TLS",
-		ssl + "bootstrap.servers=SASL_SSL://a":                                  ":1: security.protocol: SSL contradicts SASL_SSL://",
-		`security.protocol="SSL"`:                                               "remove them",
-		"security.protocol=TLS":                                                 "must be PLAINTEXT",
-		"security.protocl=SSL":                                                  "check its spelling",
-		"consumer.security.protocol=SSL":                                        "write security.protocol",
-		"export KAFKA_SECURITY_PROTOCOL=SSL":                                    ":1: write this line as security.protocol=",
-		"sasl.password=" + secret:                                               "security.protocol is not set",
-		"ssl.ca.location=ca.pem":                                                "security.protocol is not set",
+		saslSSL + "sasl.kerberos.service.name=k\nsasl.mechanism=GSSAPI": ":3: sasl.mechanism: GSSAPI is not supported; use",
+		saslSSL + "sasl.mechanism=" + secret:                            "must be PLAIN",
+		saslSSL + "sasl.username=u\nsasl.password=" + secret:            ":1: security.protocol: SASL needs sasl.mechanism",
+		saslSSL + "sasl.mechanism=PLAIN\nsasl.username=u":               "KLEASE_SASL_PASSWORD",
+		ssl + "ssl.truststore.type=BCFKS":                               "must be PEM, JKS or PKCS12",
+		ssl + "ssl.crl.location=x":                                      ":2: ssl.crl.location: this security setting is not supported",
+		ssl + "enable.ssl.certificate.verification=false":               "always verified",
+		ssl + "ssl.endpoint.identification.algorithm=off":               "must be https, none or empty",
+		ssl + "ssl.enabled.protocols=TLSv1.1":                           "must include TLSv1.2",
+		ssl + "ssl.protocol=SSLv3":                                      "must be TLS",
+		ssl + "bootstrap.servers=SASL_SSL://a":                          ":1: security.protocol: SSL contradicts SASL_SSL://",
+		`security.protocol="SSL"`:                                       "remove them",
+		"security.protocol=TLS":                                         "must be PLAINTEXT",
+		"security.protocl=SSL":                                          "check its spelling",
+		"consumer.security.protocol=SSL":                                "write security.protocol",
+		"export KAFKA_SECURITY_PROTOCOL=SSL":                            ":1: write this line as security.protocol=",
+		"sasl.password=" + secret:                                       "security.protocol is not set",
+		"ssl.ca.location=ca.pem":                                        "security.protocol is not set",
 	} {
 		wantRefusal(t, file(t, text), want)
 	}
@@ -193,12 +194,12 @@ func TestAnUnknownKeyIsAnErrorInX(t *testing.T) {
 
 func TestWhatAFileLeavesUnusedIsAWarningWithNoSecret(t *testing.T) {
 	for text, want := range map[string]string{
-		"basic.auth.user.info=u:" + secret: ":1: basic.auth.user.info: unknown key",
-		secret + "==":                      ":1: not a setting",
-		"my." + secret:                     ":1: not a setting",
-		"# nothing":                        "has no settings",
-		"group.id=a # ours":                ":1: group.id: the comment is part of the value",
-		"[a]\n[b]\nclient.id=x":            ":2: all sections are read as one",
+		"my.user.info=u:" + secret: ":1: my.user.info: unknown key",
+		secret + "==":              ":1: not a setting",
+		"my." + secret:             ":1: not a setting",
+		"# nothing":                "has no settings",
+		"group.id=a # ours":        ":1: group.id: the comment is part of the value",
+		"[a]\n[b]\nclient.id=x":    ":2: all sections are read as one",
 		"security.protocol=PLAINTEXT\nsasl.password=" + secret:        ":2: sasl.password: unused",
 		saslPlain + "sasl.username=u\nsasl.password='" + secret + "'": ":4: sasl.password: the quotes are part of the value",
 	} {

@@ -1,7 +1,9 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +17,7 @@ type entry struct {
 	value  string
 	origin string // "client.properties:3", "-X" or a variable's name
 	rank   int    // from 1; of two entries for one purpose, the higher wins
+	failed bool   // its value could not be had, and an error says so already
 }
 
 func (e entry) String() string {
@@ -31,31 +34,32 @@ func (e entry) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", e, fmt.Errorf(format, args...))
 }
 
-// A table holds the winning entry for each key.
+// A table holds the winning entry for each key, and what is wrong with them.
 type table struct {
 	entries  map[string]entry // by canonical key; unknown security keys are here too
 	added    int
 	warnings []string
+	errs     []error
+	log      *slog.Logger // for what happens after Load
 }
 
-// gather adds the sources from the weakest to the strongest.
+// gather adds the sources from the weakest to the strongest. Its error is a file that cannot be read at all.
 func gather(src Sources) (*table, error) {
-	t := &table{entries: map[string]entry{}}
+	t := &table{entries: map[string]entry{}, log: cmp.Or(src.Log, slog.New(slog.DiscardHandler))}
 	if src.File != "" {
 		if err := t.addFile(src.File); err != nil {
 			return nil, err
 		}
 	}
 	t.addEnviron(src.Environ)
-	if err := t.addPairs(src.Pairs); err != nil {
-		return nil, err
-	}
+	t.addPairs(src.Pairs)
 	if src.Brokers != "" {
 		t.add(entry{key: keyBrokers, value: src.Brokers, origin: "-b"})
 	}
 	if src.Group != "" {
 		t.add(entry{key: keyGroup, value: src.Group, origin: "-G"})
 	}
+	t.expand(src.Environ)
 	return t, nil
 }
 
@@ -77,11 +81,12 @@ func (t *table) addFile(path string) error {
 		switch {
 		case (isKnown(e.key) || p.assigned && keyShape.MatchString(e.key)) && t.add(e):
 			t.warnOfShellHabits(e)
+		case isIdle(e.key) || isForOthers(e.key):
 		case p.assigned && keyShape.MatchString(e.key):
 			t.warnf(e, "unknown key, ignored")
 		case strings.Contains(dotted(p.key+" "+p.value), keyProtocol):
 			// Such as a shell's export, or a line of YAML or JSON.
-			return fmt.Errorf("%s: write this line as %s=VALUE", e.origin, keyProtocol)
+			t.failf(entry{origin: e.origin}, "write this line as %s=VALUE", keyProtocol)
 		default:
 			t.warnf(entry{origin: e.origin}, "not a setting that klease knows, ignored")
 		}
@@ -95,7 +100,7 @@ func (t *table) warnOfShellHabits(e entry) {
 	if isQuoted(e.value) {
 		t.warnf(e, "the quotes are part of the value, as in Java and kcat")
 	}
-	if e.key != keyPassword && e.key != keyJAAS && trailingComment.MatchString(e.value) {
+	if !isSecret(e.key) && trailingComment.MatchString(e.value) {
 		t.warnf(e, "the comment is part of the value, as in Java and kcat; give it a line of its own")
 	}
 }
@@ -105,36 +110,62 @@ var trailingComment = regexp.MustCompile(`\s[#;]`)
 // addEnviron passes over empty variables, which templates leave behind, and
 // over those that name no key: klease's prefix has other uses.
 func (t *table) addEnviron(environ []string) {
-	for _, pair := range environ {
-		name, value, _ := strings.Cut(pair, "=")
-		if rest, ok := strings.CutPrefix(name, envPrefix); ok && value != "" {
-			if key := dotted(rest); hasSecurityPrefix(key) || isKnown(key) {
+	// A flag's variable goes last, and so beats its key's.
+	for _, ofFlag := range []bool{false, true} {
+		for _, pair := range environ {
+			name, value, _ := strings.Cut(pair, "=")
+			if key, isFlag := keyOf(name); key != "" && isFlag == ofFlag && value != "" {
 				t.add(entry{key: key, value: value, origin: name})
 			}
 		}
 	}
 }
 
-func (t *table) addPairs(pairs []string) error {
+// keyOf returns the key that a variable sets, or "".
+func keyOf(variable string) (key string, isFlag bool) {
+	rest, ok := strings.CutPrefix(variable, envPrefix)
+	switch key := dotted(rest); {
+	case !ok:
+	case rest == "BROKERS":
+		return keyBrokers, true
+	case rest == "GROUP":
+		return keyGroup, true
+	case hasSecurityPrefix(key) || isKnown(key):
+		return key, false
+	}
+	return "", false
+}
+
+// IsVariable reports whether Load reads a variable of the environment.
+func IsVariable(name string) bool {
+	key, _ := keyOf(name)
+	return key != ""
+}
+
+func (t *table) addPairs(pairs []string) {
 	for i, pair := range pairs {
 		key, value, ok := strings.Cut(pair, "=")
 		e := entry{key: strings.ToLower(strings.TrimSpace(key)), value: value, origin: "-X"}
-		if !ok || !keyShape.MatchString(e.key) {
-			return fmt.Errorf("-X number %d is not KEY=VALUE with a key such as client.id", i+1)
+		switch {
+		case !ok || !keyShape.MatchString(e.key):
+			t.errs = append(t.errs, fmt.Errorf("-X number %d is not KEY=VALUE with a key such as client.id", i+1))
+		case isKnown(e.key):
+			t.add(e)
+		case isIdle(e.key):
+			t.warnf(e, "has no effect in klease")
+		case hasSecurityPrefix(e.key):
+			t.add(e)
+		default:
+			t.failf(e, "unknown key; docs/client-settings.md lists the keys")
 		}
-		if !isKnown(e.key) && !hasSecurityPrefix(e.key) {
-			return e.errorf("unknown key; docs/client-settings.md lists the keys")
-		}
-		t.add(e)
 	}
-	return nil
 }
 
 // add reports whether it kept the entry. It keeps an unknown security key so
 // that it can be refused later, unless a stronger source has emptied it by then.
 func (t *table) add(e entry) bool {
 	key, known := canonical(e.key)
-	if !known && !hasSecurityPrefix(key) && !strings.HasSuffix(dotted(key), keyProtocol) {
+	if !known && (isIdle(key) || !hasSecurityPrefix(key) && !strings.HasSuffix(dotted(key), keyProtocol)) {
 		return false
 	}
 	if key != keyPassword {
@@ -158,22 +189,27 @@ func (t *table) get(keys ...string) entry {
 	return best
 }
 
-// first returns the earliest entry with a value whose key matches.
-func (t *table) first(match func(key string) bool) (entry, bool) {
+// all returns the entries with a value whose keys match, the earliest first.
+func (t *table) all(match func(key string) bool) []entry {
 	var found []entry
 	for key, e := range t.entries {
 		if e.value != "" && match(key) {
 			found = append(found, e)
 		}
 	}
-	if len(found) == 0 {
-		return entry{}, false
-	}
-	return slices.MinFunc(found, func(a, b entry) int { return a.rank - b.rank }), true
+	slices.SortFunc(found, func(a, b entry) int { return a.rank - b.rank })
+	return found
 }
 
 func (t *table) warnf(e entry, format string, args ...any) {
 	t.warnings = append(t.warnings, e.errorf(format, args...).Error())
+}
+
+// failf records an error. The caller goes on, so that all errors come at once.
+func (t *table) failf(e entry, format string, args ...any) {
+	if !e.failed {
+		t.errs = append(t.errs, e.errorf(format, args...))
+	}
 }
 
 // keyShape matches what is safe to quote as a key. A line of a password or of
@@ -183,6 +219,10 @@ var keyShape = regexp.MustCompile(`^([a-z][a-z0-9_-]{0,40}(\.[a-z0-9_-]{1,40}){1
 func isKnown(key string) bool {
 	_, known := canonical(key)
 	return known
+}
+
+func isSecret(key string) bool {
+	return key == keyJAAS || strings.HasSuffix(key, ".password") || strings.HasSuffix(key, ".secret")
 }
 
 func hasSecurityPrefix(key string) bool {

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -50,6 +51,28 @@ func TestEveryWayOfGivingCertificatesGivesTheSameOnes(t *testing.T) {
 	}
 }
 
+func TestAClientSendsItsChainInOrderAndNoOtherCertificate(t *testing.T) {
+	ca := issue(t, nil, "ca")
+	middle := issue(t, ca, "middle-ca")
+	me := issue(t, middle, "me")
+	path := writeFile(t, "all.pem", ca.cert+issue(t, nil, "other-ca").cert+me.key+me.cert+middle.cert)
+	got := tlsConfig(t, mustLoad(t, Sources{Pairs: []string{"security.protocol=SSL", "ssl.keystore.location=" + path}})).Certificates[0]
+	if !reflect.DeepEqual(got.Certificate, [][]byte{me.pair.Leaf.Raw, middle.pair.Leaf.Raw, ca.pair.Leaf.Raw}) {
+		t.Errorf("the chain has %d certificates, or the wrong ones", len(got.Certificate))
+	}
+}
+
+func TestAChainIsWholeWhenTwoOfItsIssuersShareAName(t *testing.T) {
+	ca := issue(t, nil, "ca")
+	old, renewed := issue(t, ca, "middle-ca"), issue(t, ca, "middle-ca")
+	me := issue(t, renewed, "me")
+	path := writeFile(t, "all.pem", me.key+me.cert+old.cert+renewed.cert)
+	got := tlsConfig(t, mustLoad(t, Sources{Pairs: []string{"security.protocol=SSL", "ssl.keystore.location=" + path}})).Certificates[0]
+	if !reflect.DeepEqual(got.Certificate, [][]byte{me.pair.Leaf.Raw, renewed.pair.Leaf.Raw}) {
+		t.Errorf("the chain has %d certificates, or the wrong ones", len(got.Certificate))
+	}
+}
+
 func TestCertificatesAreReadAgainForEachClient(t *testing.T) {
 	old, renewed := issue(t, nil, "ca"), issue(t, nil, "ca")
 	path := writeFile(t, "all.pem", old.key+old.cert)
@@ -74,7 +97,7 @@ func TestUnusableCertificatesAreRefusedAtLoad(t *testing.T) {
 	}{
 		{"absent.pem", []string{"ssl.ca.location=absent.pem"}},
 		{"ssl.ca.location: read", []string{"ssl.ca.location=ca.pemsasl.password=" + secret}},
-		{"JKS, PKCS12 and DER are not supported", []string{"ssl.truststore.location=" + writeFile(t, "a.jks", "\xfe\xed\xfe\xed\x00")}},
+		{"the JKS store is damaged", []string{"ssl.truststore.location=" + writeFile(t, "a.jks", "\xfe\xed\xfe\xed\x00")}},
 		{"not a regular file", []string{"ssl.keystore.location=" + t.TempDir()}},
 		{"no valid certificate", []string{"ssl.ca.pem=" + me.key}},
 		{"no END line", []string{"ssl.ca.pem=" + me.cert[:80]}},
@@ -83,7 +106,7 @@ func TestUnusableCertificatesAreRefusedAtLoad(t *testing.T) {
 		{"needs its certificate", []string{"ssl.key.pem=" + me.key}},
 		{"does not match", []string{cert, "ssl.key.pem=" + other.key}},
 		{"takes a path", []string{cert, "ssl.key.location=" + me.key + secret}},
-		{"openssl pkey", []string{cert, "ssl.key.pem=" + strings.ReplaceAll(me.key, "PRIVATE", "ENCRYPTED PRIVATE")}},
+		{"set ssl.key.password", []string{cert, "ssl.key.pem=" + strings.ReplaceAll(me.key, "PRIVATE", "ENCRYPTED PRIVATE")}},
 	} {
 		wantRefusal(t, Sources{Pairs: append(c.pairs, "security.protocol=SSL")}, c.want)
 	}
