@@ -13,7 +13,8 @@ func (a *app) demoCommand() *cobra.Command {
 		Short: "Show klease beside a plain consumer, on a broker of its own",
 		Long: `Start a broker in this process, and hand out assignments while it refuses commits for a stretch.
 Then read the segments back, compare them with what was produced, and do the same work with a
-consumer that is closed after each task. Every figure is measured in this run.`,
+consumer that is closed after each task. Every figure is measured in this run. Last, show the
+records as a typed table.`,
 		Example: `  klease demo
   klease demo --input events.jsonl --out ./segments`,
 		Args: cobra.NoArgs,

@@ -16,10 +16,11 @@ import (
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment"
-	"github.com/klease-io/klease/segment/jsonl"
-	"github.com/klease-io/klease/segment/parquet"
 	"github.com/klease-io/klease/segment/s3"
 )
+
+// fetchMemory is for what all topics together have fetched, and not yet copied into segments.
+const fetchMemory = 32 << 20
 
 // headroom is the memory that the garbage collector may use beyond --memory: for fetches, and for the encoders, of which each core adds one.
 func headroom() int64 { return int64(144+24*runtime.GOMAXPROCS(0)) << 20 }
@@ -27,13 +28,18 @@ func headroom() int64 { return int64(144+24*runtime.GOMAXPROCS(0)) << 20 }
 // ingestFlags are those that run and worker share.
 type ingestFlags struct {
 	kafka    kafkaFlags
+	topics   []string // of run; a worker learns them later
 	out      string
+	s3       s3.Config
 	format   choice
+	codec    choice
+	typed    typedFlags
 	segments segment.Config
 	start    start
 	skipGaps bool
 	listen   string
 	pool     pool.Config
+	adjust   func(pool.Key, *pool.ConsumerConfig) // of run; has the last word on each consumer
 }
 
 func (f *ingestFlags) register(cmd *cobra.Command) {
@@ -42,12 +48,16 @@ func (f *ingestFlags) register(cmd *cobra.Command) {
 	f.kafka.register(cmd)
 	f.segments.MaxBytes, f.segments.MaxMemory = 128<<20, 256<<20
 	flags.StringVar(&f.out, "out", "", "where segments go, `DIR|s3://BUCKET/PREFIX`")
-	f.format.register(cmd, flags, "format", "the segments' format", "parquet", "jsonl")
+	flags.StringVar(&f.s3.KMSKey, "s3-kms-key", "", "have S3 encrypt each file with this KMS `KEY`: an ID, an ARN or an alias")
+	f.format.register(cmd, flags, "format", "the segments' format", "parquet", "jsonl", "typed")
+	f.codec.register(cmd, flags, "compression", "for parquet and typed: zstd is smaller and slower; jsonl is always gzip", "snappy", "zstd")
+	f.typed.register(cmd)
 	flags.Int64Var(&f.segments.MaxRows, "segment-rows", 5_000_000, "cut a segment at `N` rows")
 	flags.Var((*size)(&f.segments.MaxBytes), "segment-bytes", "cut a segment at this size of keys, values and headers")
 	flags.DurationVar(&f.segments.MaxAge, "segment-age", 10*time.Minute, "cut a segment this long after its first record")
 	flags.Var((*size)(&f.segments.MaxMemory), "memory", "for all open segments; past it they spill to disk")
 	flags.StringVar(&f.segments.SpillDir, "spill-dir", "", "the `DIR` to spill to (default: the temporary folder)")
+	flags.DurationVar(&f.segments.Grace, "revoke-grace", 10*time.Second, "how long a rebalance waits for a partition's open segment to be published; 0 for not at all")
 	flags.Var(&f.start, "start", "where a partition with no segment and no commit begins (default: earliest)")
 	flags.BoolVar(&f.skipGaps, "skip-gaps", false, "go on when retention has deleted unread records")
 	flags.StringVar(&f.listen, "listen", "", "serve /metrics, /healthz, /readyz and /status at `ADDR`, such as :9464")
@@ -58,8 +68,12 @@ func (f *ingestFlags) check(a *app) (*settings.Settings, error) {
 	switch {
 	case f.out == "":
 		return nil, wrongf("no output: give --out")
+	case f.s3.KMSKey != "" && !strings.HasPrefix(f.out, "s3://"):
+		return nil, wrongf("--s3-kms-key needs --out s3://BUCKET/PREFIX; a folder is not encrypted")
 	case f.segments.MaxRows <= 0:
 		return nil, wrongf("--segment-rows %d must be above zero", f.segments.MaxRows)
+	case f.segments.Grace < 0:
+		return nil, wrongf("--revoke-grace %v is negative", f.segments.Grace)
 	case f.segments.MaxAge <= 0:
 		return nil, wrongf("--segment-age %v must be above zero", f.segments.MaxAge)
 	}
@@ -70,47 +84,47 @@ func (f *ingestFlags) check(a *app) (*settings.Settings, error) {
 	if err == nil && f.start.text == "" && s.OffsetReset != "" {
 		err = f.start.Set(s.OffsetReset)
 	}
-	return s, err
-}
-
-func openStore(ctx context.Context, location string, openDir func(string) (segment.Store, error)) (segment.Store, error) {
-	switch scheme, _, isURL := strings.Cut(location, "://"); {
-	case !isURL && strings.HasPrefix(strings.ToLower(location), "s3:"):
-		return nil, wrongf("%s: write it as s3://BUCKET/PREFIX", location)
-	case !isURL:
-		return openDir(location)
-	case scheme == "s3":
-		return s3.Open(ctx, location)
-	default:
-		return nil, wrongf("%s:// is not supported: give a folder, or s3://BUCKET/PREFIX", scheme)
+	if err == nil && f.start.text != "" {
+		s.ResetAge = 0
 	}
-}
-
-func formats() map[string]segment.Format {
-	return map[string]segment.Format{"parquet": parquet.Format{}, "jsonl": jsonl.Format{}}
+	return s, err
 }
 
 // An ingest is a pool and a builder, set up from the flags.
 type ingest struct {
 	pool    *pool.Pool
 	builder *segment.Builder
+	store   segment.Store
 }
 
 // with runs work on an ingest, and then has its consumers leave their groups.
-// ready tells the status server whether the pool has caught up.
-func (f *ingestFlags) with(a *app, s *settings.Settings, severalTopics bool, ready func(pool.Stats) bool, work func(ingest) error) (err error) {
+func (f *ingestFlags) with(a *app, s *settings.Settings, severalTopics bool, pages pages, work func(ingest) error) (err error) {
 	cfg := f.segments
-	cfg.Format = formats()[f.format.value]
-	if cfg.Store, err = openStore(a.stopping, f.out, segment.OpenDir); err != nil {
+	if cfg.Format, err = f.newFormat(a, s); err != nil {
+		return err
+	}
+	if f.s3.KMSKey != "" {
+		cfg.Store, err = f.s3.Open(a.stopping, f.out)
+	} else {
+		cfg.Store, err = openStore(a.stopping, f.out, segment.OpenDir)
+	}
+	if err != nil {
 		return err
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(cfg.MaxMemory + headroom())
 	}
 
-	f.pool.Logger = a.log
-	f.pool.Consumer = consumerConfig(s, pool.ConsumerConfig{Start: f.start.at, SkipGaps: f.skipGaps}, severalTopics)
-	var in ingest
+	f.pool.Logger, f.pool.MaxFetchMemory = a.log, fetchMemory
+	configure := consumerConfig(s, pool.ConsumerConfig{Start: f.start.at, SkipGaps: f.skipGaps}, severalTopics)
+	f.pool.Consumer = func(ctx context.Context, key pool.Key) (pool.ConsumerConfig, error) {
+		consumer, err := configure(ctx, key)
+		if f.adjust != nil {
+			f.adjust(key, &consumer)
+		}
+		return consumer, err
+	}
+	in := ingest{store: cfg.Store}
 	if in.pool, err = pool.New(f.pool); err != nil {
 		return err
 	}
@@ -126,7 +140,7 @@ func (f *ingestFlags) with(a *app, s *settings.Settings, severalTopics bool, rea
 		return err
 	}
 	if f.listen != "" {
-		stop, err := a.listen(f.listen, in.pool, ready)
+		stop, err := a.listen(f.listen, in.pool, pages)
 		if err != nil {
 			return err
 		}

@@ -4,20 +4,29 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/cli/settings"
 	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )
 
 // kafkaFlags say how to reach a cluster. They mean what they mean in kcat.
-type kafkaFlags struct{ settings.Sources }
+type kafkaFlags struct {
+	settings.Sources
+	flags *pflag.FlagSet
+}
 
 func (f *kafkaFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
+	f.flags = flags
 	flags.StringVarP(&f.Brokers, "brokers", "b", "", "the bootstrap list, `HOST:PORT,...`")
 	flags.StringVarP(&f.File, "config", "F", "", "a `FILE` of client settings, as kcat or the Java tools read it")
 	flags.StringArrayVarP(&f.Pairs, "set", "X", nil, "a client setting, `KEY=VALUE`; give secrets in the environment, as KLEASE_SASL_PASSWORD")
@@ -25,8 +34,15 @@ func (f *kafkaFlags) register(cmd *cobra.Command) {
 
 // load reads the settings, which must name the brokers.
 func (f *kafkaFlags) load(log *slog.Logger) (*settings.Settings, error) {
-	f.Environ = os.Environ()
-	s, err := settings.Load(f.Sources)
+	f.Environ, f.Log = os.Environ(), log
+	// Load reads these two variables itself, so that -X on the command line beats them.
+	src := f.Sources
+	for name, value := range map[string]*string{"brokers": &src.Brokers, "group": &src.Group} {
+		if flag := f.flags.Lookup(name); flag != nil && flag.Annotations[fromEnviron] != nil {
+			*value = ""
+		}
+	}
+	s, err := settings.Load(src)
 	if err != nil {
 		return nil, wrongCall{err}
 	}
@@ -49,9 +65,15 @@ func checkKey(key pool.Key) error {
 // consumerConfig returns what a pool calls for each new consumer, so that renewed certificates are read.
 // Members of one group must differ in their instance IDs, so with several topics each gets its topic's name added.
 func consumerConfig(s *settings.Settings, base pool.ConsumerConfig, severalTopics bool) func(context.Context, pool.Key) (pool.ConsumerConfig, error) {
-	return func(_ context.Context, key pool.Key) (pool.ConsumerConfig, error) {
+	return func(ctx context.Context, key pool.Key) (pool.ConsumerConfig, error) {
+		if err := s.Prepare(ctx); err != nil {
+			return base, err
+		}
 		theirs, err := s.Options()
 		cfg := base
+		if s.ResetAge > 0 {
+			cfg.Start = lease.At(time.Now().Add(-s.ResetAge))
+		}
 		// Fetches are outside --memory and grow when decompressed, so franz-go's 50 MiB for each broker is too much.
 		cfg.Options = append([]kgo.Opt{kgo.FetchMaxBytes(1 << 20)}, theirs...)
 		if id := s.InstanceID; id != "" {
@@ -62,4 +84,33 @@ func consumerConfig(s *settings.Settings, base pool.ConsumerConfig, severalTopic
 		}
 		return cfg, err
 	}
+}
+
+// connectIfAsked returns nil unless -b, -F or -X was given.
+func (a *app) connectIfAsked(cmd *cobra.Command, f *kafkaFlags) (*kgo.Client, error) {
+	if !cmd.Flags().Changed("brokers") && f.File == "" && len(f.Pairs) == 0 {
+		return nil, nil
+	}
+	return a.connect(f)
+}
+
+// connect returns a client that joins no group.
+func (a *app) connect(f *kafkaFlags, ours ...kgo.Opt) (*kgo.Client, error) {
+	s, err := f.load(a.log)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Prepare(a.stopping); err != nil {
+		return nil, err
+	}
+	theirs, err := s.Options()
+	if err != nil {
+		return nil, err
+	}
+	return kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(strings.Split(s.Brokers, ",")...),
+		kgo.ClientID("klease"),
+		kgo.WithLogger(kafka.ClientLog(a.log)),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+	}, append(ours, theirs...)...)...)
 }

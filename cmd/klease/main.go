@@ -40,7 +40,7 @@ type failure struct{ error }
 func run(args []string) int {
 	stopping, stop := context.WithCancel(context.Background())
 	defer stop()
-	a := &app{console: newConsole(os.Stderr), stopping: stopping}
+	a := &app{console: newConsole(os.Stderr, stopping.Done()), stopping: stopping}
 	signal.Ignore(syscall.SIGPIPE) // A reader that has gone is a write error, after which what is open is still published.
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -57,7 +57,7 @@ func run(args []string) int {
 		a.console.fatal(a.log, err)
 		return exitFailed
 	}
-	fmt.Fprintf(os.Stderr, "klease: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
+	fmt.Fprintf(os.Stderr, "klease: %v\n%sSee '%s --help'.\n", err, origins(cmd.Flags(), err.Error()), cmd.CommandPath())
 	return exitWrongCall
 }
 
@@ -80,20 +80,35 @@ func (a *app) rootCommand() *cobra.Command {
 
 Results go to standard output, logs and progress to standard error. SIGTERM or SIGINT seals,
 publishes, commits and leaves the group; a second one stops at once.
-The exit status is 0 when done, 1 after a failure and 2 after a wrong call.`,
+The exit status is 0 when done, 1 after a failure and 2 after a wrong call.
+
+Every flag can come from the environment, as KLEASE_FORMAT does for --format. The flag wins.`,
 		Example: `  klease demo
   klease run -b localhost:9092 -t events -G archive --out ./segments
   klease verify ./segments`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRun: func(*cobra.Command, []string) {
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := setFromEnviron(cmd.Flags())
 			a.log = logging.logger(a.console)
+			warnOfStrayVariables(cmd.Root(), a.log)
+			return err
 		},
 	}
 	logging.register(root)
-	for _, cmd := range []*cobra.Command{a.demoCommand(), a.runCommand(), a.workerCommand(), a.verifyCommand(), a.replayCommand(), versionCommand()} {
-		work := cmd.RunE
+	for _, cmd := range []*cobra.Command{
+		a.demoCommand(), a.runCommand(), a.workerCommand(), a.schemaCommand(),
+		a.lsCommand(), a.catCommand(), a.verifyCommand(), a.pruneCommand(), a.replayCommand(), versionCommand(),
+	} {
+		work, checkArgs := cmd.RunE, cmd.Args
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			err := checkArgs(cmd, args)
+			if err != nil && len(args) > 0 && cmd.Flags().Changed("set") { // Cobra would quote the word, which may be a password.
+				return errors.New("a word belongs to no flag; write -X KEY=VALUE, in quotes if it has a space")
+			}
+			return err
+		}
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			err := work(cmd, args)
 			if _, wrong := errors.AsType[wrongCall](err); err == nil || wrong {

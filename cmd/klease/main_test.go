@@ -18,6 +18,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv("KLEASE_TEST_BE_THE_COMMAND") != "" {
 		main()
 	}
+	kt.WaitTogether()
 	os.Exit(m.Run())
 }
 

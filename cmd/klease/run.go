@@ -1,17 +1,20 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
+	"github.com/klease-io/klease/internal/cli/settings"
+	"github.com/klease-io/klease/internal/cli/topics"
 	"github.com/klease-io/klease/internal/cli/verify"
 	"github.com/klease-io/klease/internal/events"
 	"github.com/klease-io/klease/internal/seam"
@@ -22,8 +25,11 @@ import (
 
 type runFlags struct {
 	ingestFlags
-	topics    []string
-	exitAtEnd bool
+	words      []string // of -t
+	partitions partitionList
+	end        moment
+	exitAtEnd  bool
+	keepGoing  bool
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -31,89 +37,140 @@ func (a *app) runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run -b BROKERS -t TOPIC... -G GROUP --out DIR|s3://BUCKET/PREFIX",
 		Short: "Store topics as segments, every record once",
-		Long: `Store topics as segments, every record once, until a signal or --exit-at-end.
+		Long: `Store topics as segments, every record once, until a signal, --exit-at-end or --end.
 
 Several processes with one group and one output share the topics. A broker that is away after
 the start is waited for.`,
 		Example: `  klease run -b localhost:9092 -t events -G archive --out ./segments --exit-at-end
-  klease run -F client.properties -t orders -t refunds -G archive --out s3://lake/raw --listen :9464`,
+  klease run -F client.properties -t orders -t refunds -G archive --out s3://lake/raw --listen :9464
+  klease run -b localhost:9092 -t '^orders\..*' -G archive --out ./segments
+  klease run -b localhost:9092 -t events --partitions 0-3,7 --end 2026-02-01 --out ./segments`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(a, cmd.OutOrStdout()) },
 	}
-	cmd.Flags().StringSliceVarP(&f.topics, "topic", "t", nil, "a `TOPIC` to store; repeat it, or list several with commas")
-	cmd.Flags().StringVarP(&f.kafka.Group, "group", "G", "", "the consumer `GROUP`")
+	flags := cmd.Flags()
+	flags.StringSliceVarP(&f.words, "topic", "t", nil, "a `TOPIC` to store, or a pattern that begins with ^; repeat it, or list several with commas")
+	keepPatternsWhole(flags.Lookup("topic"))
+	flags.StringVarP(&f.kafka.Group, "group", "G", "", "the consumer `GROUP`")
+	flags.Var(&f.partitions, "partitions", "read these, such as 0-3,7, or all, and join no group; -G then only keeps the offsets")
 	f.register(cmd)
-	cmd.Flags().BoolVar(&f.exitAtEnd, "exit-at-end", false, "exit when the topics are stored up to their ends as of the start")
+	flags.BoolVar(&f.exitAtEnd, "exit-at-end", false, "exit when the topics are stored up to their ends as of the start")
+	flags.Var(&f.end, "end", "store up to each partition's first record from this time on, and exit; joins no group")
+	flags.BoolVar(&f.keepGoing, "keep-going", false, "try a topic that fails again while the others go on, as under a pattern")
 	return cmd
 }
 
 func (f *runFlags) run(a *app, out io.Writer) error {
+	startGiven := f.start.text != ""
 	s, err := f.check(a)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case len(f.topics) == 0:
-		return wrongf("no topic: give -t")
-	case s.Group == "":
-		return wrongf("no group: give -G, or group.id in the settings")
 	}
-	var keys []pool.Key
-	for _, topic := range f.topics {
-		key := pool.Key{Topic: strings.TrimSpace(topic), Group: s.Group, Cluster: s.Brokers}
-		if err := checkKey(key); err != nil {
-			return err
-		}
-		if !slices.Contains(keys, key) {
-			keys = append(keys, key)
-		}
+	storer := &topics.Storer{End: f.end.Time, Cluster: clusterOf(s), Log: a.log, Plan: segment.Assignment{
+		Key: pool.Key{Group: s.Group, Cluster: s.Brokers}, StopAtEnd: f.exitAtEnd,
+		Partitions: f.partitions.ids, AllPartitions: f.partitions.ids == nil && f.chooses(),
+	}}
+	selection, err := f.selection(s)
+	if err != nil {
+		return err
+	}
+	var consumers *pool.Pool
+	keeper, err := topics.Find(a.stopping, topics.Config{
+		Selection: selection, Cluster: storer.Cluster, Log: a.log, Store: storer.Store,
+		KeepGoing: f.keepGoing || len(selection.Patterns) > 0, Finite: f.finite(),
+		LetGo: func(topic string) {
+			// It fails only if there is no consumer, or nothing left to commit to.
+			_ = consumers.Evict(context.Background(), pool.Key{Topic: topic, Group: s.Group, Cluster: s.Brokers})
+		},
+	})
+	switch {
+	case a.stopping.Err() != nil:
+		return nil //nolint:nilerr // It was only cut short.
+	case err != nil:
+		return fmt.Errorf("%w%s", err, hint(err))
+	case len(keeper.Initial()) == 0 && f.finite():
+		return fmt.Errorf("no topic matches %s", strings.Join(f.words, ", "))
+	case len(keeper.Initial()) == 0:
+		a.log.Warn("no topic matches yet", "pattern", strings.Join(f.words, ", "))
 	}
 
-	// Once ready, always ready: taking over a partition is no reason to be restarted.
+	f.adjust = adjustConsumers(s, keeper, selection.Several())
+	return f.with(a, s, selection.Several(), pages{ready: readyOnce(keeper), topics: keeper.States}, func(in ingest) error {
+		consumers, storer.Builder = in.pool, in.builder
+		if startGiven {
+			f.warnOfIgnoredStart(a, storer, in.store, keeper.Initial())
+		}
+		figures := seam.Of(in.pool).Events
+		f.announce(a, keeper.Initial())
+		stopProgress := a.showProgress(func() (int64, int64) { return figures.Count(events.RowRead), figures.Count(events.SegmentPublished) })
+		keeper.Run(a.stopping)
+		stopProgress()
+		return f.report(a, out, keeper, storer.Totals())
+	})
+}
+
+func (f *runFlags) chooses() bool { return f.partitions.text != "" || !f.end.IsZero() }
+func (f *runFlags) finite() bool  { return f.exitAtEnd || !f.end.IsZero() }
+
+// selection checks the flags that say what to read.
+func (f *runFlags) selection(s *settings.Settings) (topics.Selection, error) {
+	selection, err := topics.Select(f.words)
+	switch {
+	case err != nil:
+		return selection, wrongCall{err}
+	case len(f.words) == 0:
+		return selection, wrongf("no topic: give -t")
+	case s.Group == "" && !f.chooses():
+		return selection, wrongf("no group: give -G, or group.id in the settings")
+	case !f.end.IsZero() && f.end.Before(f.start.time.Time):
+		return selection, wrongf("--end %s is before --start %s", &f.end, &f.start)
+	}
+	for _, topic := range selection.Names {
+		if err := checkKey(pool.Key{Topic: topic, Group: cmp.Or(s.Group, "none"), Cluster: s.Brokers}); err != nil {
+			return selection, err
+		}
+	}
+	if len(selection.Patterns) == 0 {
+		f.topics = selection.Names
+	}
+	return selection, nil
+}
+
+// readyOnce waits for every topic that is not failing. Once ready, always ready: taking over a
+// partition or a topic is no reason to be restarted.
+func readyOnce(keeper *topics.Keeper) func(pool.Stats) bool {
 	var wasReady atomic.Bool
-	ready := func(stats pool.Stats) bool {
-		if len(stats.Consumers) == len(keys) && caughtUp(stats) {
+	return func(stats pool.Stats) bool {
+		read := map[string]bool{}
+		for _, c := range stats.Consumers {
+			read[c.Key.Topic] = caughtUp(pool.Stats{Consumers: []pool.ConsumerStats{c}})
+		}
+		states := keeper.States()
+		behind := slices.ContainsFunc(states, func(t topics.State) bool { return t.Err == nil && !read[t.Name] })
+		if !behind && (len(states) == 0 || slices.ContainsFunc(states, func(t topics.State) bool { return t.Err == nil })) {
 			wasReady.Store(true)
 		}
 		return wasReady.Load()
 	}
-	return f.with(a, s, len(keys) > 1, ready, func(in ingest) error { return f.store(a, in, keys, out) })
 }
 
-// store runs an assignment for each key. When one fails, the others publish what they have and end.
-func (f *runFlags) store(a *app, in ingest, keys []pool.Key, out io.Writer) error {
-	stopping, stop := context.WithCancel(a.stopping)
-	defer stop()
-	figures := seam.Of(in.pool).Events
-	stopProgress := a.showProgress(func() (int64, int64) { return figures.Count(events.RowRead), figures.Count(events.SegmentPublished) })
-
-	results := make([]segment.Result, len(keys))
-	segments := make([]int64, len(keys))
-	errs := make([]error, len(keys))
-	var wg sync.WaitGroup
-	for i, key := range keys {
-		wg.Go(func() {
-			results[i], errs[i] = in.builder.Run(context.Background(), segment.Assignment{
-				Key: key, StopAtEnd: f.exitAtEnd, Stop: stopping.Done(),
-				OnSegment: func(info segment.Info) {
-					segments[i]++
-					a.log.Debug("published", "segment", info.Name, "rows", info.Rows)
-				},
-			})
-			if errs[i] != nil {
-				errs[i] = fmt.Errorf("%s: %w%s", key.Topic, errs[i], hint(errs[i]))
-				stop()
-			}
-		})
+// report prints what was stored of each topic, and returns the errors of those that were failing at the end.
+func (f *runFlags) report(a *app, out io.Writer, keeper *topics.Keeper, totals map[string]topics.Total) error {
+	failing := map[string]error{}
+	for _, t := range keeper.States() {
+		failing[t.Name] = t.Err
 	}
-	wg.Wait()
-	stopProgress()
-
-	for i, key := range keys {
-		if f.exitAtEnd && results[i].Ended == segment.EndedStop {
-			a.log.Warn("stopped before the end", "topic", key.Topic)
+	late := slices.DeleteFunc(slices.Sorted(maps.Keys(totals)), func(topic string) bool { return slices.Contains(keeper.Initial(), topic) })
+	var errs []error
+	for _, topic := range slices.Concat(keeper.Initial(), late) {
+		total, err := totals[topic], failing[topic]
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w%s", topic, err, hint(err)))
+		} else if f.finite() && total.Stopped {
+			a.log.Warn("stopped before the end", "topic", topic)
 		}
-		if errs[i] == nil || segments[i] > 0 {
-			_, err := fmt.Fprintf(out, "%s: %s\n", key.Topic, verify.Amount(results[i].Rows, segments[i]))
+		if err == nil || total.Segments > 0 {
+			_, err := fmt.Fprintf(out, "%s: %s\n", topic, verify.Amount(total.Rows, total.Segments))
 			errs = append(errs, err)
 		}
 	}

@@ -40,6 +40,11 @@ func TestRunStoresSeveralTopicsQuietlyAndGoesOnWhereItStopped(t *testing.T) {
 	launch(t, args...).exits(0, ": 5 rows in 1 segment", ": 0 rows in 0 segments")
 	launch(t, "verify", dir, "-b", topic.Addrs).exits(0, "ok: 312 rows in 11 segments")
 	kt.Equal(t, "the commit", topic.Committed(1), 105)
+	for _, member := range topic.Members() {
+		if strings.Contains(member, other.Key.Topic) { // A static member stays, and the next rebalance would wait out its session.
+			topic.Expel(member)
+		}
+	}
 	launch(t, runArgs(topic, t.TempDir(), "--exit-at-end", "-X", "group.instance.id=node-"+topic.Key.Topic)...).exits(0, "0 rows", "with a new group")
 }
 
@@ -56,7 +61,7 @@ func TestRunNamesWhatStopsIt(t *testing.T) {
 	addr := listener.Addr().String()
 	launch(t, runArgs(topic, dir, "--listen", addr)...).exits(1, "address already in use")
 	kt.Must(t, listener.Close())
-	launch(t, runArgs(topic, dir, "-b", addr)...).exits(1, "cannot reach a broker", "refused")
+	launch(t, runArgs(topic, dir, "-b", kt.DeadAddr(t).String())...).exits(1, "cannot reach a broker", "refused")
 
 	topic.Key.Group += "-late"
 	topic.SetCommit(0, 20)

@@ -61,6 +61,7 @@ func (s *size) Set(text string) error {
 type start struct {
 	text string
 	at   lease.Start
+	time moment // if it is one
 }
 
 func (s *start) String() string { return s.text }
@@ -76,11 +77,33 @@ func (s *start) Set(text string) error {
 		s.at = lease.Latest()
 		return nil
 	}
+	if s.time.Set(text) != nil {
+		return errors.New("use earliest, latest, " + momentForms)
+	}
+	s.at = lease.At(s.time.Time)
+	return nil
+}
+
+// A moment is a flag of a time or a day.
+type moment struct{ time.Time }
+
+func (*moment) Type() string { return "TIME" }
+
+func (m *moment) String() string {
+	if m.IsZero() {
+		return ""
+	}
+	return m.Format(time.RFC3339Nano)
+}
+
+const momentForms = "a time with its zone such as 2026-01-31T08:00:00Z, or a day in UTC such as 2026-01-31"
+
+func (m *moment) Set(text string) error {
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.Parse(layout, text); err == nil {
-			s.at = lease.At(t)
+		if t, err := time.Parse(layout, strings.ToUpper(strings.TrimSpace(text))); err == nil {
+			m.Time = t
 			return nil
 		}
 	}
-	return errors.New("use earliest, latest, a time with its zone such as 2026-01-31T08:00:00Z, or a day in UTC such as 2026-01-31")
+	return errors.New("use " + momentForms)
 }

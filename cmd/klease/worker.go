@@ -16,10 +16,16 @@ func (a *app) workerCommand() *cobra.Command {
 		Long: `Take assignments on standard input and give results on standard output, one JSON object a line.
 
   {"id":"a1","topic":"events","group":"g","max_records":50000,"max_duration":"10m","stop_at_end":false}
+  {"id":"a2","topic":"events","partitions":[0,1],"from":{"0":100},"until":{"0":200,"1":50}}
+  {"status":"a2"}                              how far it has come
+  {"pause":"a2"}                               stop reading, and say where
+  {"unpause":"a2"}                             read on
+  {"stop_at":"a2","until":{"0":150}}           read on, up to there
   {"stop":"a1"}                                seal that assignment now
   {"evict":{"topic":"events","group":"g"}}     the task has moved: leave the group
 
-Assignments for one topic and group run in the order given, and others side by side. A failure or
+Assignments for one topic and group run in the order given, unless their partitions differ, and
+others side by side. A stop or an evict with "ack":true is answered when it is done. A failure or
 a bad line gets a result with "error", and the worker goes on. At the end of input it finishes
 what it has, and exits.`,
 		Example: `  echo '{"id":"a1","topic":"events","group":"g","stop_at_end":true}' | klease worker -b localhost:9092 --out ./segments`,
@@ -35,7 +41,7 @@ what it has, and exits.`,
 			if err != nil {
 				return err
 			}
-			return f.with(a, s, true, caughtUp, func(in ingest) error {
+			return f.with(a, s, true, pages{ready: caughtUp}, func(in ingest) error {
 				w := worker.Config{Pool: in.pool, Builder: in.builder, Cluster: s.Brokers, Group: s.Group}
 				return worker.Serve(a.stopping, w, cmd.InOrStdin(), cmd.OutOrStdout())
 			})

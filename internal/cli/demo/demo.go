@@ -101,7 +101,7 @@ func Run(ctx context.Context, cfg Config, w io.Writer) error {
 	if cfg.Out != "" {
 		s.out.printf("The segments are in %s.\n", cfg.Out)
 	}
-	return s.out.err
+	return cmp.Or(s.showTyped(ctx, scratch), s.out.err)
 }
 
 // plan shares the records out over the tasks, and picks a stretch in the middle for the broker to refuse commits.

@@ -4,13 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"reflect"
 	"strings"
-	"time"
 	"unicode/utf8"
 )
 
@@ -36,48 +36,11 @@ func readLine(r *bufio.Reader) ([]byte, error) {
 	}
 }
 
-// A target is a topic and a group, on the worker's one cluster.
-type target struct {
-	Topic string `json:"topic"`
-	Group string `json:"group"`
-}
-
-type assignment struct {
-	ID string `json:"id"`
-	target
-	MaxRecords  int64    `json:"max_records"`
-	MaxDuration duration `json:"max_duration"`
-	StopAtEnd   bool     `json:"stop_at_end"`
-}
-
-// A request is one line: an assignment, a stop or an evict.
-type request struct {
-	assignment
-	Stop  *string `json:"stop"`
-	Evict *target `json:"evict"`
-}
-
-type duration time.Duration
-
-func (d *duration) UnmarshalJSON(data []byte) error {
-	var text string
-	err := json.Unmarshal(data, &text)
-	if err == nil && text == "" {
-		return nil
-	}
-	parsed, parseErr := time.ParseDuration(text)
-	if err != nil || parseErr != nil || parsed < 0 {
-		return fmt.Errorf(`"max_duration" is %.40s, and must be a string with a unit, such as "10m" or "90s"`, data)
-	}
-	*d = duration(parsed)
-	return nil
-}
-
 func isBlank(line []byte) bool { return len(line) <= maxLineBytes && len(trim(line)) == 0 }
 
 func trim(line []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF"))) }
 
-// parse reads a line. After an error the request has the line's ID, if that much could be read.
+// parse reads a line. After an error the request has what its answer should repeat, if that much could be read.
 func parse(line []byte) (request, error) {
 	if len(line) > maxLineBytes {
 		return request{}, errTooLong
@@ -88,6 +51,7 @@ func parse(line []byte) (request, error) {
 	}
 	var named struct {
 		ID string `json:"id"`
+		verbs
 	}
 	if err, malformed := errors.AsType[*json.SyntaxError](json.Unmarshal(line, &named)); malformed {
 		return request{}, fmt.Errorf("the line is not one JSON object: %w", err)
@@ -101,7 +65,10 @@ func parse(line []byte) (request, error) {
 		err = cmp.Or(checkCase(line), req.check())
 	}
 	if err != nil {
-		return request{assignment: assignment{ID: named.ID}}, err
+		if !named.Ack {
+			named.Stop = nil
+		}
+		return request{assignment: assignment{ID: named.ID}, verbs: named.verbs}, err
 	}
 	return req, nil
 }
@@ -137,17 +104,24 @@ func explain(err error) error {
 	return fmt.Errorf("%q must be %s, not %s", field, want[wrong.Type.Kind()], wrong.Value)
 }
 
-func (r request) check() error {
-	isAssignment := r.assignment != assignment{}
-	switch {
-	case r.Stop != nil && r.Evict != nil, isAssignment && (r.Stop != nil || r.Evict != nil):
-		return errors.New(`a line is an assignment, a "stop" or an "evict", and only one of them`)
-	case r.Stop != nil || r.Evict != nil:
-		return nil
-	case r.ID == "":
-		return errors.New(`an assignment needs an "id"`)
-	case r.MaxRecords < 0:
-		return fmt.Errorf(`"max_records" %d is negative`, r.MaxRecords)
-	}
-	return nil
+func readLines(ctx context.Context, in io.Reader) (<-chan []byte, <-chan error) {
+	lines, failed := make(chan []byte), make(chan error, 1)
+	go func() {
+		defer close(lines)
+		for r := bufio.NewReader(in); ; {
+			line, err := readLine(r)
+			if err != nil {
+				if !errors.Is(err, io.EOF) {
+					failed <- fmt.Errorf("reading assignments: %w", err)
+				}
+				return
+			}
+			select {
+			case lines <- line:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return lines, failed
 }

@@ -3,13 +3,13 @@
 package worker
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -28,36 +28,21 @@ type Config struct {
 	Group   string // for lines that name none
 }
 
-// result is the answer to an assignment.
-type result struct {
-	ID            string         `json:"id"`
-	Rows          int64          `json:"rows"`
-	Segments      []segment.Info `json:"segments"`
-	Reused        bool           `json:"reused"`
-	CommitPending bool           `json:"commit_pending"`
-	Ended         segment.Reason `json:"ended,omitempty"`
-	Error         string         `json:"error,omitempty"`
-}
-
-// complaint is the answer to any other line that failed.
-type complaint struct {
-	ID    string  `json:"id,omitempty"`
-	Stop  *string `json:"stop,omitempty"`
-	Evict *target `json:"evict,omitempty"`
-	Line  int     `json:"line"`
-	Error string  `json:"error"`
-}
-
 // A job is an assignment or an eviction, in its key's queue.
 type job struct {
-	request
-	line int
-	key  pool.Key
+	line
+	key        pool.Key
+	partitions partitions
+	running    bool
 
-	// An assignment is stopped by a signal even while Serve is stuck writing a result.
-	stopped context.Context
-	stop    context.CancelFunc
+	// Of an assignment. It is stopped by a signal even while Serve is stuck writing a result.
+	plan   segment.Assignment // whose Paused stays true to the task
+	cancel context.CancelFunc
+	task   *segment.Task // once it is running
+	orders []line        // the first is being carried out
+	stops  []line        // that wait for the result
 
+	ended  bool
 	result segment.Result
 	err    error
 }
@@ -67,17 +52,22 @@ type worker struct {
 	Config
 	out    *json.Encoder
 	outErr error
+	events chan func() // from the goroutines of jobs
 
-	queues   map[pool.Key][]*job // the first of each is running
-	byID     map[string]*job
-	finished []string
-	done     chan *job
+	queues    map[pool.Key][]*job // a job runs when none before it overlaps it
+	byID      map[string]*job
+	finished  []string
+	groupless map[string]map[int32]bool // the partitions that have been assigned with no group, by topic
+	inputOver bool
 }
 
 // Serve reads requests from in until it ends, and returns when all have their results. When
 // stopping is done it reads no more and stops every assignment; a read of in may then be left waiting.
 func Serve(stopping context.Context, cfg Config, in io.Reader, out io.Writer) error {
-	w := &worker{Config: cfg, out: json.NewEncoder(out), queues: map[pool.Key][]*job{}, byID: map[string]*job{}, done: make(chan *job)}
+	w := &worker{
+		Config: cfg, out: json.NewEncoder(out), events: make(chan func()),
+		queues: map[pool.Key][]*job{}, byID: map[string]*job{}, groupless: map[string]map[int32]bool{},
+	}
 	w.out.SetEscapeHTML(false)
 	reading, stopReading := context.WithCancel(stopping)
 	defer stopReading()
@@ -86,18 +76,21 @@ func Serve(stopping context.Context, cfg Config, in io.Reader, out io.Writer) er
 	stopped := reading.Done()
 	for number := 0; lines != nil || len(w.queues) > 0; {
 		select {
-		case line, ok := <-lines:
+		case text, ok := <-lines:
 			if number++; !ok {
-				lines = nil
-			} else if !isBlank(line) {
-				w.handle(reading, number, line)
+				lines, w.inputOver = nil, true
+				for _, j := range w.byID {
+					w.settle(j)
+				}
+			} else if !isBlank(text) {
+				w.handle(reading, number, text)
 			}
-		case j := <-w.done:
-			w.finish(j)
+		case event := <-w.events:
+			event()
 		case <-stopped:
 			lines, stopped = nil, nil
 			for key := range w.queues {
-				w.stopAll(key)
+				w.stopAll(key, nil)
 			}
 		}
 		if w.outErr != nil { // Nobody is listening.
@@ -112,56 +105,23 @@ func Serve(stopping context.Context, cfg Config, in io.Reader, out io.Writer) er
 	}
 }
 
-func readLines(ctx context.Context, in io.Reader) (<-chan []byte, <-chan error) {
-	lines, failed := make(chan []byte), make(chan error, 1)
-	go func() {
-		defer close(lines)
-		for r := bufio.NewReader(in); ; {
-			line, err := readLine(r)
-			if err != nil {
-				if !errors.Is(err, io.EOF) {
-					failed <- fmt.Errorf("reading assignments: %w", err)
-				}
-				return
-			}
-			select {
-			case lines <- line:
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	return lines, failed
-}
-
-func (w *worker) handle(reading context.Context, line int, text []byte) {
+func (w *worker) handle(reading context.Context, number int, text []byte) {
 	req, err := parse(text)
+	l := line{req, number}
 	switch {
 	case err != nil:
-	case req.Stop != nil:
-		if j := w.byID[*req.Stop]; j != nil {
-			w.stop(j)
-		} else if !slices.Contains(w.finished, *req.Stop) {
-			err = fmt.Errorf("there is no assignment %q to stop", *req.Stop)
-		}
-	case req.Evict != nil:
-		// What was read is published first, and assignments that come later wait for the eviction.
-		key := w.key(*req.Evict)
-		w.stopAll(key)
-		w.enqueue(&job{request: req, line: line, key: key})
-	case w.byID[req.ID] != nil:
+	case len(l.subjects()) > 0:
+		w.order(l)
+	case l.Evict != nil:
+		w.evict(l)
+	case w.byID[l.ID] != nil:
 		// With no "id", or it would be taken for the result of the one that is under way.
-		req.ID, err = "", fmt.Errorf("the id %q belongs to an assignment that has not finished", req.ID)
-	case w.key(req.target).Group == "":
-		err = errors.New(`the group is empty: give "group", or group.id in the settings`)
+		l.ID, err = "", fmt.Errorf("the id %q belongs to an assignment that has not finished", l.ID)
 	default:
-		j := &job{request: req, line: line, key: w.key(req.target)}
-		j.stopped, j.stop = context.WithCancel(reading)
-		w.byID[j.ID] = j
-		w.enqueue(j)
+		err = w.assign(reading, l)
 	}
 	if err != nil {
-		write(w, complaint{req.ID, req.Stop, nil, line, err.Error()})
+		write(w, l.reply(err))
 	}
 }
 
@@ -169,73 +129,125 @@ func (w *worker) key(t target) pool.Key {
 	return pool.Key{Topic: t.Topic, Group: cmp.Or(t.Group, w.Group), Cluster: w.Cluster}
 }
 
-func (w *worker) enqueue(j *job) {
-	if w.queues[j.key] = append(w.queues[j.key], j); len(w.queues[j.key]) == 1 {
-		go w.run(j)
+func (w *worker) assign(reading context.Context, l line) error {
+	j := &job{line: l, key: w.key(l.target), partitions: l.Partitions}
+	j.plan = segment.Assignment{
+		Key: j.key, Partitions: l.Partitions, From: l.From, Until: l.Until,
+		MaxRecords: l.MaxRecords, MaxDuration: time.Duration(l.MaxDuration), StopAtEnd: l.StopAtEnd,
 	}
+	if err := j.plan.Check(); err != nil {
+		return err
+	}
+	if j.key.Group == "" {
+		if j.partitions == nil {
+			return errors.New(`the group is empty: give "group", or group.id in the settings`)
+		}
+		if w.groupless[j.key.Topic] == nil {
+			w.groupless[j.key.Topic] = map[int32]bool{}
+		}
+		for _, partition := range j.partitions {
+			w.groupless[j.key.Topic][partition] = true
+		}
+	}
+	stopped, cancel := context.WithCancel(reading)
+	j.plan.Stop, j.cancel = stopped.Done(), cancel
+	w.byID[j.ID] = j
+	w.enqueue(j)
+	return nil
 }
 
-func (w *worker) run(j *job) {
-	ctx := context.Background()
-	if j.Evict != nil {
-		j.err = w.Pool.Evict(ctx, j.key)
-	} else {
-		j.result, j.err = w.Builder.Run(ctx, segment.Assignment{
-			Key: j.key, MaxRecords: j.MaxRecords, MaxDuration: time.Duration(j.MaxDuration), StopAtEnd: j.StopAtEnd, Stop: j.stopped.Done(),
-		})
+// evict has what was read published first. Assignments that come later wait for the eviction.
+func (w *worker) evict(l line) {
+	key := w.key(*l.Evict)
+	w.stopAll(key, l.Evict.Partitions)
+	w.enqueue(&job{line: l, key: key, partitions: l.Evict.Partitions})
+}
+
+func (w *worker) enqueue(j *job) {
+	queue := w.queues[j.key]
+	w.queues[j.key] = append(queue, j)
+	w.startIfFree(j, queue)
+}
+
+func (w *worker) startIfFree(j *job, before []*job) {
+	if j.running || j.ended || slices.ContainsFunc(before, func(other *job) bool { return j.partitions.overlap(other.partitions) }) {
+		return
 	}
-	w.done <- j
+	j.running = true
+	wait := w.start(j)
+	go func() {
+		result, err := wait()
+		w.events <- func() {
+			j.ended, j.result, j.err = true, result, err
+			w.settle(j)
+		}
+	}()
+}
+
+func (w *worker) start(j *job) (wait func() (segment.Result, error)) {
+	ctx := context.Background()
+	if j.Evict == nil {
+		j.task = w.Builder.Start(ctx, j.plan)
+		return j.task.Wait
+	}
+	these := j.partitions
+	if these == nil && j.key.Group == "" { // Evict would take that for a slip, once the consumers have been reaped.
+		these = slices.Collect(maps.Keys(w.groupless[j.key.Topic]))
+	}
+	if these == nil {
+		return func() (segment.Result, error) { return segment.Result{}, w.Pool.Evict(ctx, j.key) }
+	}
+	return func() (segment.Result, error) { return segment.Result{}, w.Pool.EvictPartitions(ctx, j.key, these...) }
 }
 
 // stop seals a running assignment. One that is still waiting gets its result at once.
 func (w *worker) stop(j *job) {
-	j.stop()
-	if w.queues[j.key][0] != j {
-		j.result.Ended = segment.EndedStop
+	if j.cancel(); !j.running {
+		j.ended, j.result.Ended = true, segment.EndedStop
 		w.finish(j)
 	}
 }
 
-func (w *worker) stopAll(key pool.Key) {
-	for _, j := range slices.Clone(w.queues[key]) {
-		if j.Evict == nil {
-			w.stop(j)
-		}
+func (w *worker) stopAll(key pool.Key, these partitions) {
+	doomed := slices.DeleteFunc(slices.Clone(w.queues[key]), func(j *job) bool { return j.Evict != nil || !j.partitions.overlap(these) })
+	for _, j := range doomed { // First, since the end of one may start another.
+		j.cancel()
+	}
+	for _, j := range doomed {
+		w.stop(j)
 	}
 }
 
-// finish reports on a job, and starts the next for its key if it was the one running.
+// settle does what is due once a job's orders have their answers.
+func (w *worker) settle(j *job) {
+	switch {
+	case len(j.orders) > 0:
+	case j.ended:
+		w.finish(j)
+	case j.plan.Paused && w.inputOver: // Nobody is left to unpause it.
+		w.stop(j)
+	}
+}
+
+// finish reports on a job, and starts those that waited for it.
 func (w *worker) finish(j *job) {
-	queue := w.queues[j.key]
-	place := slices.Index(queue, j)
-	queue = slices.Delete(queue, place, place+1)
+	if j.Evict != nil {
+		w.acknowledge(j.line, j.err)
+	} else {
+		j.cancel()
+		delete(w.byID, j.ID)
+		w.finished = append(w.finished[max(0, len(w.finished)+1-remembered):], j.ID)
+		write(w, j.answer())
+		for _, stop := range j.stops {
+			w.acknowledge(stop, nil)
+		}
+	}
+
+	queue := slices.DeleteFunc(w.queues[j.key], func(other *job) bool { return other == j })
 	if w.queues[j.key] = queue; len(queue) == 0 {
 		delete(w.queues, j.key)
-	} else if place == 0 {
-		go w.run(queue[0])
 	}
-
-	if j.Evict != nil {
-		if j.err != nil {
-			write(w, complaint{Evict: j.Evict, Line: j.line, Error: j.err.Error()})
-		}
-		return
-	}
-	j.stop()
-	delete(w.byID, j.ID)
-	w.finished = append(w.finished[max(0, len(w.finished)+1-remembered):], j.ID)
-	r := result{
-		ID: j.ID, Rows: j.result.Rows, Segments: append([]segment.Info{}, j.result.Segments...),
-		Reused: j.result.Reused, CommitPending: j.result.CommitPending, Ended: j.result.Ended,
-	}
-	if j.err != nil {
-		r.Error = j.err.Error()
-	}
-	write(w, r)
-}
-
-func write[T result | complaint](w *worker, answer T) {
-	if err := w.out.Encode(answer); err != nil && w.outErr == nil {
-		w.outErr = fmt.Errorf("writing a result: %w", err)
+	for i, waiting := range queue {
+		w.startIfFree(waiting, queue[:i])
 	}
 }

@@ -19,6 +19,7 @@ import (
 type answer struct {
 	result
 	Line int `json:"line"`
+	text string
 }
 
 // A session is a controller's end of a worker.
@@ -31,8 +32,10 @@ type session struct {
 	served  chan error
 }
 
-func newSession(t *testing.T) *session {
-	s := &session{Rig: pooltest.New(t, pooltest.Config{}), t: t, answers: make(chan answer, 100), served: make(chan error, 1)}
+func newSession(t *testing.T) *session { return newSessionOn(t, 1) }
+
+func newSessionOn(t *testing.T, partitions int) *session {
+	s := &session{Rig: pooltest.New(t, pooltest.Config{Partitions: partitions}), t: t, answers: make(chan answer, 100), served: make(chan error, 1)}
 	store, err := segment.OpenDir(t.TempDir())
 	kt.Must(t, err)
 	builder, err := segment.NewBuilder(s.Pool, segment.Config{Store: store, Format: parquet.Format{}})
@@ -49,7 +52,7 @@ func newSession(t *testing.T) *session {
 	go func() {
 		defer close(s.answers)
 		for lines := bufio.NewScanner(results); lines.Scan(); {
-			var a answer
+			a := answer{text: lines.Text()}
 			if err := json.Unmarshal(lines.Bytes(), &a); err != nil {
 				t.Errorf("%s: %v", lines.Bytes(), err)
 			}
@@ -184,6 +187,7 @@ func TestABadLineGetsAnErrorAndTheWorkerGoesOn(t *testing.T) {
 func FuzzLines(f *testing.F) {
 	f.Add([]byte(`{"id":"a1","topic":"events","group":"g","max_records":50000,"max_duration":"10m","stop_at_end":false}` + "\r\n\n"))
 	f.Add([]byte(`{"stop":"a1"}` + "\n" + `{"evict":{"topic":"events","group":"g"}}`))
+	f.Add([]byte(`{"id":"a1","topic":"t","partitions":[0,1],"from":{"0":1},"until":{"0":2}}` + "\n" + `{"stop_at":"a1","until":{"0":1}}` + "\n" + `{"pause":"a1"}`))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		want := strings.Count(strings.TrimSuffix(string(input), "\n"), "\n") + min(1, len(input))
 		r := bufio.NewReaderSize(strings.NewReader(string(input)), 16)
@@ -194,8 +198,8 @@ func FuzzLines(f *testing.F) {
 				return
 			}
 			req, err := parse(line)
-			kinds := 0
-			for _, is := range []bool{req.ID != "", req.Stop != nil, req.Evict != nil} {
+			kinds := len(req.subjects())
+			for _, is := range []bool{req.ID != "", req.Evict != nil} {
 				if is {
 					kinds++
 				}

@@ -1,0 +1,74 @@
+package fair
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+var remembering = map[string]func(process string) kgo.GroupBalancer{
+	"fair":               func(process string) kgo.GroupBalancer { return balancer{process, &memory{}} },
+	"cooperative-sticky": func(string) kgo.GroupBalancer { return newSticky() },
+}
+
+// member returns the join of one that was last given some partitions of topic t.
+func member(t *testing.T, b kgo.GroupBalancer, id string, given []int32, owned map[string][]int32) kmsg.JoinGroupResponseMember {
+	t.Helper()
+	before := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: "t", Partitions: given}}}
+	if _, err := b.ParseSyncAssignment(before.AppendTo(nil)); err != nil {
+		t.Fatal(err)
+	}
+	return kmsg.JoinGroupResponseMember{MemberID: id, ProtocolMetadata: b.JoinGroupMetadata([]string{"t"}, owned, 7)}
+}
+
+// assign returns each member's partitions of topic t after one round.
+func assign(t *testing.T, leader kgo.GroupBalancer, partitions int32, members ...kmsg.JoinGroupResponseMember) map[string][]int32 {
+	t.Helper()
+	slices.SortFunc(members, func(a, b kmsg.JoinGroupResponseMember) int { return cmp.Compare(a.MemberID, b.MemberID) })
+	group, _, err := leader.MemberBalancer(members)
+	if err != nil {
+		t.Fatal(err)
+	}
+	plan, err := group.(kgo.GroupMemberBalancerOrError).BalanceOrError(map[string]int32{"t": partitions})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := map[string][]int32{}
+	for _, a := range plan.IntoSyncAssignment() {
+		assigned, _ := kgo.ParseConsumerSyncAssignment(a.MemberAssignment)
+		got[a.MemberID] = slices.Sorted(slices.Values(assigned["t"]))
+	}
+	return got
+}
+
+func TestMembersThatAllLostTheirSessionsGetTheirPartitionsBack(t *testing.T) {
+	for name, newBalancer := range remembering {
+		had := map[string][]int32{"a": {2, 5}, "b": {0, 3}, "c": {1, 4}}
+		var members []kmsg.JoinGroupResponseMember
+		for id, partitions := range had {
+			members = append(members, member(t, newBalancer(id), id, partitions, nil))
+		}
+		if got := assign(t, newBalancer("a"), 6, members...); fmt.Sprint(got) != fmt.Sprint(had) {
+			t.Errorf("%s: got %v, want %v", name, got, had)
+		}
+	}
+}
+
+func TestAWishGetsNoPartitionThatAnotherMemberStillOwns(t *testing.T) {
+	for name, newBalancer := range remembering {
+		for _, ids := range [][2]string{{"a", "b"}, {"b", "a"}} {
+			owner, wisher, both := ids[0], ids[1], []int32{1, 2}
+			contested := func(partition int32) bool { return slices.Contains(both, partition) }
+			got := assign(t, newBalancer(owner), 4,
+				member(t, newBalancer(owner), owner, both, map[string][]int32{"t": both}),
+				member(t, newBalancer(wisher), wisher, both, nil))
+			if slices.ContainsFunc(got[wisher], contested) || !slices.ContainsFunc(got[owner], contested) {
+				t.Errorf("%s: %s owns %v and %s wishes for them, and they got %v", name, owner, both, wisher, got)
+			}
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package ls
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/storage/recordline"
+	"github.com/klease-io/klease/segment"
+)
+
+// maxRanges keeps a line of the table short. JSON has every range.
+const maxRanges = 3
+
+// PrintTable writes a line for each partition. Its offsets include the last.
+func PrintTable(w io.Writer, partitions []Partition, withLag bool) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	line := func(cells []string, lag string) {
+		if withLag {
+			cells = append(cells, lag)
+		}
+		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) // Flush does the writing.
+	}
+	line(strings.Fields("TOPIC PARTITION SEGMENTS OFFSETS ROWS BYTES FIRST LAST SKIPPED"), "LAG")
+	for _, p := range partitions {
+		offsets, lag := "-", "?"
+		if p.Segments > 0 {
+			offsets = spellRanges([]segment.Range{{Start: p.Start, End: p.End}})
+		}
+		if p.Lag != nil {
+			lag = fmt.Sprint(*p.Lag)
+		}
+		line([]string{
+			p.Topic, fmt.Sprint(p.Partition), fmt.Sprint(p.Segments), offsets, fmt.Sprint(p.Rows),
+			strings.ReplaceAll(humanize.IBytes(uint64(p.Bytes)), " ", ""), spellTime(p.First), spellTime(p.Last), spellRanges(p.Skipped),
+		}, lag)
+	}
+	return table.Flush()
+}
+
+func spellTime(t *time.Time) string {
+	if t == nil || kafka.Millis(*t) == kafka.NoTimestamp {
+		return "-"
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+func spellRanges(ranges []segment.Range) string {
+	var parts []string
+	for _, r := range ranges[:min(len(ranges), maxRanges)] {
+		parts = append(parts, fmt.Sprintf("%d-%d", r.Start, r.End-1))
+	}
+	if len(ranges) > maxRanges {
+		parts = append(parts, fmt.Sprintf("+%d", len(ranges)-maxRanges))
+	}
+	return cmp.Or(strings.Join(parts, ","), "-")
+}
+
+// PrintJSON writes an object on a line for each partition. Its ends are excluded, as in an Info.
+func PrintJSON(w io.Writer, partitions []Partition) error {
+	timestamp := func(t *time.Time) json.RawMessage {
+		if t == nil || kafka.Millis(*t) == kafka.NoTimestamp {
+			return nil
+		}
+		return recordline.AppendTimestamp(nil, *t)
+	}
+	out := json.NewEncoder(w)
+	for _, p := range partitions {
+		err := out.Encode(struct {
+			Topic     string          `json:"topic"`
+			Partition int32           `json:"partition"`
+			Segments  int             `json:"segments"`
+			Start     int64           `json:"start"`
+			End       int64           `json:"end"`
+			Rows      int64           `json:"rows"`
+			Bytes     int64           `json:"bytes"`
+			First     json.RawMessage `json:"first_timestamp"`
+			Last      json.RawMessage `json:"last_timestamp"`
+			Skipped   []segment.Range `json:"skipped"`
+			Lag       *int64          `json:"lag,omitempty"`
+		}{
+			p.Topic, p.Partition, p.Segments, p.Start, p.End, p.Rows, p.Bytes,
+			timestamp(p.First), timestamp(p.Last), append([]segment.Range{}, p.Skipped...), p.Lag,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,44 @@
+// Package topics keeps an assignment running for each topic that the command "run" was given, by
+// name or by pattern.
+package topics
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A Selection is topics' names and patterns.
+type Selection struct {
+	Names    []string
+	Patterns []*regexp.Regexp
+}
+
+// IsPattern reports whether a word is a regular expression, as in kcat. No topic's name has a "^".
+func IsPattern(word string) bool { return strings.HasPrefix(strings.TrimSpace(word), "^") }
+
+// Select parses names and patterns, and leaves out repeats.
+func Select(words []string) (s Selection, err error) {
+	for _, word := range words {
+		switch word = strings.TrimSpace(word); {
+		case IsPattern(word):
+			pattern, err := regexp.Compile(word)
+			if err != nil {
+				return s, fmt.Errorf("the pattern %q: %w", word, err)
+			}
+			s.Patterns = append(s.Patterns, pattern)
+		case !slices.Contains(s.Names, word):
+			s.Names = append(s.Names, word)
+		}
+	}
+	return s, nil
+}
+
+// Several reports whether it may come to more than one topic.
+func (s Selection) Several() bool { return len(s.Names) > 1 || len(s.Patterns) > 0 }
+
+// matches reports whether a pattern takes the topic. Those of the cluster's own begin with two underscores.
+func (s Selection) matches(topic string) bool {
+	return !strings.HasPrefix(topic, "__") && slices.ContainsFunc(s.Patterns, func(p *regexp.Regexp) bool { return p.MatchString(topic) })
+}
