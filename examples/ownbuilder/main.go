@@ -1,4 +1,4 @@
-// Command ownbuilder is a segment builder of your own, which survives a rebalance in the middle of a segment.
+// Command ownbuilder is a segment builder of your own, which saves its open work when a task ends or a partition is revoked.
 // It is at-least-once: a crash between a flush and its commit repeats that segment's records.
 //
 //	go run ./examples/ownbuilder localhost:9092
@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"time"
 
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
@@ -37,45 +38,63 @@ type segment struct {
 	values      []string
 }
 
-// build reads until one partition has filled a segment of at least rows records, and flushes that.
+func (s *segment) index(b lease.Batch) {
+	for _, r := range b.Records {
+		s.values = append(s.values, string(r.Value))
+	}
+	s.next = b.Next
+}
+
+// build is one task. It indexes rows records, into a segment for each partition, and flushes them all.
+// What a task leaves unmarked is read again, so it leaves nothing open.
 func build(ctx context.Context, p *pool.Pool, key pool.Key, rows int, flush func(*segment) error) error {
-	l, err := p.Acquire(ctx, key)
+	l, err := p.Acquire(ctx, key, pool.Grace(10*time.Second))
 	if err != nil {
 		return err
 	}
-	defer l.Release() // The other partitions' open segments are not marked, so the next task reads them again.
+	defer l.Release()
 
 	// By claim, not by partition: one that leaves and comes back has a new claim, and starts again at its mark.
 	open := map[*lease.Claim]*segment{}
-	for {
+	seal := func(claim *lease.Claim) error {
+		s := open[claim]
+		delete(open, claim)
+		if s == nil || claim.Context().Err() != nil {
+			return nil // A partition that was lost had no grace, and its next owner reads these records.
+		}
+		if err := flush(s); err != nil {
+			return err
+		}
+		if err := claim.Mark(s.start, s.next); !errors.Is(err, lease.ErrClaimEnded) {
+			return err
+		}
+		return nil
+	}
+
+	for rows > 0 {
 		batch, err := l.Poll(ctx, rows)
 		if err != nil {
 			return err
 		}
-		for claim := range open {
-			if claim.Context().Err() != nil {
-				delete(open, claim)
+		if batch.Last { // The group waits for this partition until its work is marked, or the grace is over.
+			if err := seal(batch.Claim); err != nil {
+				return err
 			}
-		}
-		s := open[batch.Claim]
-		if s == nil {
-			s = &segment{partition: batch.Claim.Partition(), start: batch.Start}
-			open[batch.Claim] = s
-		}
-		for _, r := range batch.Records {
-			s.values = append(s.values, string(r.Value))
-		}
-		if s.next = batch.Next; len(s.values) < rows {
 			continue
 		}
-
-		if err := flush(s); err != nil {
+		if open[batch.Claim] == nil {
+			open[batch.Claim] = &segment{partition: batch.Claim.Partition(), start: batch.Start}
+		}
+		open[batch.Claim].index(batch)
+		rows -= len(batch.Records)
+	}
+	for claim := range open {
+		if err := seal(claim); err != nil {
 			return err
 		}
-		err = errors.Join(batch.Claim.Mark(s.start, s.next), l.Commit(ctx))
-		if errors.Is(err, lease.ErrCommitPending) || errors.Is(err, lease.ErrClaimEnded) {
-			return nil
-		}
+	}
+	if err := l.Commit(ctx); !errors.Is(err, lease.ErrCommitPending) && !errors.Is(err, lease.ErrClaimEnded) {
 		return err
 	}
+	return nil
 }

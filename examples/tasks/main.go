@@ -1,3 +1,6 @@
+// Command tasks runs three tasks, one after another, on one consumer that stays in its group.
+//
+//	go run ./examples/tasks localhost:9092
 package main
 
 import (

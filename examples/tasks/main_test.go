@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -30,16 +31,27 @@ func TestATaskOutlivesAFailedCommit(t *testing.T) {
 	}
 }
 
-func TestTheProgramRunsAndIsTheOneInTheReadme(t *testing.T) {
+func TestTheProgramRunsAndIsTheOneInTheManual(t *testing.T) {
 	rig := pooltest.New(t, pooltest.Config{})
 	rig.Produce(0, make([]string, 400)...)
 	os.Args = []string{"tasks", rig.Key.Cluster}
 	if main(); rig.Committed(0) != 300 {
 		t.Fatalf("commit %d, want 300", rig.Committed(0))
 	}
-	readme, readmeErr := os.ReadFile("../../README.md")
-	program, err := os.ReadFile("main.go")
-	if readmeErr != nil || err != nil || !strings.Contains(string(readme), string(program)) {
-		t.Fatalf("the README does not hold this program: %v, %v", readmeErr, err)
+	program := read(t, "main.go")
+	for page, function := range map[string]string{"README.md": "task", "docs/library.md": "main"} {
+		code := regexp.MustCompile(`(?ms)^func ` + function + `\(.*?^}`).FindString(program)
+		if code == "" || !strings.Contains(read(t, "../../"+page), code) {
+			t.Errorf("%s does not show this program's %s", page, function)
+		}
 	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
 }
