@@ -5,6 +5,7 @@
 //	soak churn    acquire, release and reap for 30 minutes; nothing may grow
 //	soak keys     1,000 keys in one pool, and the cost of an idle consumer
 //	soak memory   klease run on 100 and on 1,000 partitions, into a slow store
+//	soak expand   klease run on records that unpack to far more than they take on the wire
 package main
 
 import (
@@ -23,9 +24,9 @@ func main() { os.Exit(run(os.Args[1:])) }
 type mode func(*flag.FlagSet) func(context.Context) error
 
 func run(args []string) int {
-	modes := map[string]mode{"churn": churnMode, "keys": keysMode, "memory": memoryMode, "broker": brokerMode}
+	modes := map[string]mode{"churn": churnMode, "keys": keysMode, "memory": memoryMode, "expand": expandMode, "broker": brokerMode}
 	if len(args) == 0 || modes[args[0]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: soak churn|keys|memory [-h] [flags]")
+		fmt.Fprintln(os.Stderr, "usage: soak churn|keys|memory|expand [-h] [flags]")
 		return 2
 	}
 	flags := flag.NewFlagSet(args[0], flag.ExitOnError)

@@ -13,6 +13,8 @@ import (
 	"github.com/prometheus/procfs"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/internal/testing/s3test"
 )
 
 const (
@@ -71,11 +73,11 @@ func memoryMode(flags *flag.FlagSet) func(context.Context) error {
 func (in ingest) records() int { return in.data * mib / recordBytes }
 
 func (in ingest) measure(ctx context.Context, partitions int) (_ cost, err error) {
-	store, err := newSlowStore(ctx, in.latency, in.rate*mib)
+	store, err := s3test.NewSlow(ctx, in.latency, in.rate*mib)
 	if err != nil {
 		return cost{}, err
 	}
-	defer func() { err = errors.Join(err, store.remove(context.WithoutCancel(ctx))) }()
+	defer func() { err = errors.Join(err, store.Remove(context.WithoutCancel(ctx))) }()
 	addrs, stop, err := cluster{brokers: 3, partitions: partitions}.start(ctx)
 	if err != nil {
 		return cost{}, err
@@ -91,12 +93,12 @@ func (in ingest) measure(ctx context.Context, partitions int) (_ cost, err error
 	}
 
 	cmd := exec.CommandContext(ctx, in.program, append([]string{
-		"run", "-b", addrs, "-t", topic, "-G", archiver, "--out", "s3://" + store.bucket + "/out",
+		"run", "-b", addrs, "-t", topic, "-G", archiver, "--out", "s3://" + store.Bucket + "/out",
 		"--memory", fmt.Sprint(in.memory, "MiB"), "--exit-at-end", "--log-level", "warn",
 		// Short turns keep every partition's segment open at once, as on a live topic.
 		"-X", "max.partition.fetch.bytes=32768",
 	}, in.arguments...)...)
-	cmd.Env, cmd.Stderr = store.environ(), os.Stderr
+	cmd.Env, cmd.Stderr = store.Environ(), os.Stderr
 	c, err := watch(cmd)
 	if err != nil {
 		return cost{}, fmt.Errorf("klease run on %d partitions: %w", partitions, err)
@@ -104,7 +106,7 @@ func (in ingest) measure(ctx context.Context, partitions int) (_ cost, err error
 	perRecord := func(d time.Duration) float64 { return d.Seconds() * 1e6 / float64(in.records()) }
 	fmt.Printf("%5d partitions: %d records in %v; peak %.0f MiB; %.1f µs and %.1f µs of CPU a record\n",
 		partitions, in.records(), c.wall.Round(100*time.Millisecond), c.peak/mib, perRecord(c.wall), perRecord(c.cpu))
-	return c, in.checkCommits(ctx, client)
+	return c, checkCommits(ctx, client, in.records())
 }
 
 // fill spreads the records evenly, compressed with the producer's default, snappy.
@@ -120,12 +122,12 @@ func (in ingest) fill(ctx context.Context, client *kgo.Client, partitions int) e
 }
 
 // checkCommits makes sure that the figures are those of the whole job.
-func (in ingest) checkCommits(ctx context.Context, client *kgo.Client) error {
+func checkCommits(ctx context.Context, client *kgo.Client, records int) error {
 	commits, err := kadm.NewClient(client).FetchOffsets(ctx, archiver)
 	var sum int64
 	commits.Each(func(c kadm.OffsetResponse) { sum += c.At })
-	if err == nil && sum != int64(in.records()) {
-		err = fmt.Errorf("klease run committed %d of %d records", sum, in.records())
+	if err == nil && sum != int64(records) {
+		err = fmt.Errorf("klease run committed %d of %d records", sum, records)
 	}
 	return err
 }

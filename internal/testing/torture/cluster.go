@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/testing/torture/history"
 	"github.com/klease-io/klease/internal/testing/torture/worker"
@@ -25,7 +27,7 @@ import (
 type cluster interface {
 	start(context.Context) (brokers []string, err error)
 
-	// faults returns those that this kind of cluster can suffer.
+	// faults returns those that this kind of cluster can suffer. The first, if any, moves the leaders.
 	faults(*kadm.Client) []fault
 
 	// restart takes a broker down, chosen by n, and returns when it is back.
@@ -39,8 +41,8 @@ func newClient(brokers []string, more ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append(more, kgo.SeedBrokers(brokers...), kgo.MetadataMinAge(100*time.Millisecond))...)
 }
 
-func createTopic(ctx context.Context, admin *kadm.Client, partitions int32) error {
-	_, err := admin.CreateTopic(ctx, partitions, -1, nil, worker.Topic)
+func createTopic(ctx context.Context, admin *kadm.Client, partitions int32, settings map[string]*string) error {
+	_, err := admin.CreateTopic(ctx, partitions, -1, settings, worker.Topic)
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return fmt.Errorf("creating the topic: %w", err)
 	}
@@ -51,22 +53,60 @@ func createTopic(ctx context.Context, admin *kadm.Client, partitions int32) erro
 	return err
 }
 
+// groups returns those that have members and read the topic.
+func (o options) groups() []string {
+	groups := []string{history.Leases}
+	if !o.controlled {
+		groups = append(groups, history.Builders)
+	}
+	if o.retry {
+		groups = append(groups, history.Retries)
+	}
+	return groups
+}
+
+// committed leaves out the partitions that have no commit.
+func (t *trial) committed(ctx context.Context, group, topic string) (map[int32]int64, error) {
+	commits, err := t.admin.FetchOffsets(ctx, group)
+	if err := errors.Join(err, commits.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, err
+	}
+	offsets := map[int32]int64{}
+	for partition, commit := range commits[topic] {
+		if commit.At >= 0 {
+			offsets[partition] = commit.At
+		}
+	}
+	return offsets, nil
+}
+
 // behind describes the partitions that a group has not committed to their end.
-func behind(ctx context.Context, admin *kadm.Client) (list []string, err error) {
-	stable, stableErr := admin.ListCommittedOffsets(ctx, worker.Topic)
-	ends, err := admin.ListEndOffsets(ctx, worker.Topic)
+func (t *trial) behind(ctx context.Context) ([]string, error) {
+	list, err := t.behindOn(ctx, worker.Topic, t.groups()...)
+	if err == nil && len(list) == 0 && t.retry { // Only now has the retry topic stopped growing.
+		return t.behindOn(ctx, worker.RetryTopic, history.Retries+"/"+worker.RetryTopic)
+	}
+	return list, err
+}
+
+func (t *trial) behindOn(ctx context.Context, topic string, groups ...string) (list []string, err error) {
+	stable, stableErr := t.admin.ListCommittedOffsets(ctx, topic)
+	ends, err := t.admin.ListEndOffsets(ctx, topic)
 	if err := errors.Join(stableErr, stable.Error(), err, ends.Error()); err != nil {
 		return nil, err
 	}
-	for _, group := range []string{history.Builders, history.Leases} {
-		commits, err := admin.FetchOffsets(ctx, group)
-		if err := errors.Join(err, commits.Error()); err != nil {
+	if t.controlled && topic == worker.Topic {
+		list = t.ranges.behind(ends)
+	}
+	for _, group := range groups {
+		commits, err := t.committed(ctx, group, topic)
+		if err != nil {
 			return nil, err
 		}
-		for partition, end := range ends[worker.Topic] {
-			if at := commits[worker.Topic][partition].At; at != end.Offset {
+		for partition, end := range ends[topic] {
+			if at := commits[partition]; at != end.Offset {
 				list = append(list, fmt.Sprintf("group %s had committed %d of partition %d, which ends at %d and is stable up to %d",
-					group, at, partition, end.Offset, stable[worker.Topic][partition].Offset))
+					group, at, partition, end.Offset, stable[topic][partition].Offset))
 			}
 		}
 	}
@@ -95,7 +135,23 @@ func (f *fake) start(context.Context) (brokers []string, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting kfake (another -port may help): %w", err)
 	}
+	limitByPartition(f.cluster)
 	return f.cluster.ListenAddrs(), nil
+}
+
+// limitByPartition turns a fetch's limit into one for each partition. Where kfake cuts an answer at the
+// limit of the whole fetch, it leaves out the aborted transactions, and any client then delivers their records.
+func limitByPartition(c *kfake.Cluster) {
+	c.ControlKey(int16(kmsg.Fetch), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		fetch := req.(*kmsg.FetchRequest)
+		for _, t := range fetch.Topics {
+			for i, p := range t.Partitions {
+				t.Partitions[i].PartitionMaxBytes = min(p.PartitionMaxBytes, fetch.MaxBytes)
+			}
+		}
+		fetch.MaxBytes = math.MaxInt32
+		return nil, nil, false
+	})
 }
 
 func (f *fake) faults(*kadm.Client) []fault {

@@ -9,12 +9,22 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/klease-io/klease/internal/testing/torture/history"
 	"github.com/klease-io/klease/internal/testing/torture/proxy"
 	"github.com/klease-io/klease/internal/testing/torture/worker"
 )
 
-const maxPartitions = 16
+const (
+	maxPartitions = 16
+
+	// settledAfter is how long a process takes to get partitions, when its last life's session must first run out.
+	settledAfter = worker.SessionTimeout + 2*time.Second
+
+	freeze      = "freeze"
+	minioKilled = "MinIO restart by kill -9"
+)
 
 // A fault returns when it is over. One that did not come about gives errMissed, and is not counted.
 type fault struct {
@@ -26,24 +36,66 @@ var errMissed = errors.New("the fault did not come about")
 
 // applyFaults runs the kinds of fault side by side, so that they overlap, and returns with all healed.
 func (t *trial) applyFaults(ctx context.Context) error {
-	if t.noFaults {
+	all, ctx := errgroup.WithContext(ctx)
+	all.Go(func() error {
 		pause(ctx, t.duration)
 		return ctx.Err()
+	})
+	if t.upgrade {
+		all.Go(func() error { return t.rollUpgrade(ctx) })
 	}
-	idle := make(chan *child, len(t.children)) // not being killed, frozen or restarted
-	for _, c := range t.children {
-		idle <- c
+	if t.prune > 0 {
+		all.Go(func() error { return t.pruneOften(ctx) })
 	}
-	all, ctx := errgroup.WithContext(ctx)
+	if t.noFaults {
+		return all.Wait()
+	}
+	if t.lateCommits {
+		all.Go(func() error { return t.landLateCommits(ctx) })
+	}
+	if t.retention || t.compaction {
+		all.Go(func() error { return t.outrunWorkers(ctx) })
+	}
+	if t.retention {
+		all.Go(func() error { return t.deal(ctx, t.random(17), 8*time.Second, t.retentionFaults(t.random(18))) })
+	}
+	if t.restartsMinIO() {
+		all.Go(func() error { return t.deal(ctx, t.random(19), min(time.Minute, t.duration/2), t.minioFaults()) })
+	}
+	if !t.calmWorkers {
+		t.harmWorkers(ctx, all)
+	}
+	if t.typed {
+		all.Go(func() error { return t.deal(ctx, t.random(12), 6*time.Second, t.registryFaults(t.random(13))) })
+	}
+	if t.leaderMoves > 0 {
+		all.Go(func() error {
+			return t.deal(ctx, t.random(9), t.leaderMoves, mayMiss(t.cluster.faults(t.admin)[:1]))
+		})
+	}
+	if t.rebalances > 0 {
+		all.Go(func() error { return t.deal(ctx, t.random(10), t.rebalances, t.strangers(t.random(11))) })
+	}
+	if !t.calmCluster {
+		all.Go(func() error { return t.deal(ctx, t.random(6), 12*time.Second, t.clusterFaults()) })
+		all.Go(func() error {
+			return t.deal(ctx, t.random(7), min(t.restartGap(), t.duration/2), t.brokerFaults(t.random(8)))
+		})
+	}
+	return all.Wait()
+}
+
+// harmWorkers starts the faults of the processes and their connections.
+func (t *trial) harmWorkers(ctx context.Context, all *errgroup.Group) {
 	counted := func(stream uint64, n int, name string, harm func(c *child, chance float64) error) {
-		all.Go(func() error { return t.spread(ctx, t.random(stream), n, idle, name, harm) })
+		all.Go(func() error { return t.spread(ctx, t.random(stream), n, name, harm) })
 	}
-	counted(1, t.orOneIn(t.kills, 8*time.Second), "kill -9", func(c *child, chance float64) error {
+	counted(1, t.orOneIn(t.kills, 8*time.Second), history.Kill, func(c *child, chance float64) error {
 		c.kill()
 		pause(ctx, scale(time.Second, chance))
 		return c.start()
 	})
-	counted(2, t.orOneIn(t.freezes, 15*time.Second), "freeze", func(c *child, chance float64) error {
+	counted(2, t.orOneIn(t.freezes, 15*time.Second), freeze, func(c *child, chance float64) error {
 		return c.freeze(ctx, worker.SessionTimeout+time.Second+scale(2*time.Second, chance))
 	})
 	counted(3, t.orOneIn(0, 15*time.Second), "clean restart", func(c *child, _ float64) error {
@@ -51,37 +103,43 @@ func (t *trial) applyFaults(ctx context.Context) error {
 		return c.start()
 	})
 	all.Go(func() error { return t.deal(ctx, t.random(4), 2*time.Second, t.networkFaults(t.random(5))) })
-	if !t.calmCluster {
-		all.Go(func() error { return t.deal(ctx, t.random(6), 12*time.Second, t.clusterFaults()) })
-		all.Go(func() error {
-			return t.deal(ctx, t.random(7), min(time.Minute, t.duration/2), t.brokerFaults(t.random(8)))
-		})
-	}
-	return all.Wait()
 }
 
 func scale(d time.Duration, by float64) time.Duration { return time.Duration(float64(d) * by) }
 
 // spread harms n workers, each at a random moment in its share of the duration.
-func (t *trial) spread(ctx context.Context, random *rand.Rand, n int, idle chan *child, name string, harm func(*child, float64) error) error {
+func (t *trial) spread(ctx context.Context, random *rand.Rand, n int, name string, harm func(*child, float64) error) error {
 	began := time.Now()
 	for i := range n {
 		if !pause(ctx, time.Until(began.Add(scale(t.duration, (float64(i)+random.Float64())/float64(n))))) {
 			return ctx.Err()
 		}
-		c := <-idle // There are no more kinds of harm than workers.
-		for range random.IntN(len(t.children)) {
-			idle <- c
-			c = <-idle
-		}
+		t.calm.RLock()
+		c := t.victim(random, name == history.Kill && random.IntN(5) == 0)
 		t.log.Add(history.Event{Kind: history.Fault, Worker: c.spec.Worker, Text: name})
 		err := harm(c, random.Float64())
-		idle <- c
+		c.mu.Unlock()
+		t.calm.RUnlock()
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil
+}
+
+// victim locks a child that no other fault has. Unless any will do, it prefers one that has had time to get to work.
+func (t *trial) victim(random *rand.Rand, anyWillDo bool) *child {
+	for ; ; anyWillDo = true {
+		for _, i := range random.Perm(len(t.children)) {
+			if c := t.children[i]; c.mu.TryLock() {
+				if anyWillDo || time.Since(c.woke) > settledAfter {
+					return c
+				}
+				c.mu.Unlock()
+			}
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 // deal applies faults one at a time for the duration. It shuffles them like cards, so that each comes up.
@@ -91,7 +149,10 @@ func (t *trial) deal(ctx context.Context, random *rand.Rand, maxGap time.Duratio
 			if !pause(ctx, min(scale(maxGap, random.Float64()), time.Until(end))) || !time.Now().Before(end) {
 				return ctx.Err()
 			}
-			if err := deck[i].apply(ctx); err == nil {
+			t.calm.RLock()
+			err := deck[i].apply(ctx)
+			t.calm.RUnlock()
+			if err == nil {
 				t.log.Add(history.Event{Kind: history.Fault, Text: deck[i].name})
 			} else if !errors.Is(err, errMissed) {
 				return fmt.Errorf("%s: %w", deck[i].name, err)
@@ -101,7 +162,7 @@ func (t *trial) deal(ctx context.Context, random *rand.Rand, maxGap time.Duratio
 }
 
 func (t *trial) networkFaults(random *rand.Rand) []fault {
-	victim := func() *proxy.Proxy { return t.children[random.IntN(len(t.children))].proxy }
+	victim := func() *proxy.Proxy { return t.children[random.IntN(t.workers)].proxy }
 	spell := func(mode proxy.Mode) func(context.Context) error {
 		return func(ctx context.Context) error {
 			p := victim()
@@ -111,22 +172,52 @@ func (t *trial) networkFaults(random *rand.Rand) []fault {
 			return nil
 		}
 	}
-	deck := []fault{
+	return []fault{
 		{"connections cut", func(context.Context) error { victim().Cut(); return nil }},
 		{"black hole", spell(proxy.BlackHole)},
 		{"spell of refused commits", spell(proxy.RefuseCommits)},
 		{"spell of lost answers", spell(proxy.LoseAnswers)},
 	}
-	if t.lateCommits {
-		deck = append(deck, fault{"spell with a late commit", spell(proxy.DelayCommit)})
+}
+
+// strangers join a group and leave it, having read nothing, so that partitions go and soon come back.
+func (t *trial) strangers(random *rand.Rand) []fault {
+	return []fault{{"stranger joined and left", func(ctx context.Context) error {
+		stay := scale(t.rebalances, random.Float64())
+		var visits errgroup.Group
+		for _, group := range t.groups() {
+			visits.Go(func() error { return t.visit(ctx, group, stay) })
+		}
+		return visits.Wait()
+	}}}
+}
+
+func (t *trial) visit(ctx context.Context, group string, stay time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, worker.SessionTimeout+stay)
+	defer cancel()
+	waiting, joined := context.WithCancel(ctx)
+	defer joined()
+	client, err := newClient(t.brokers, kgo.WithContext(ctx), kgo.ConsumerGroup(group), kgo.ConsumeTopics(worker.Topic), kgo.DisableAutoCommit(),
+		t.protocol.Option(), kgo.MaxConcurrentFetches(0), kgo.SessionTimeout(worker.SessionTimeout),
+		kgo.HeartbeatInterval(worker.SessionTimeout/10), kgo.RebalanceTimeout(t.rebalanceTimeout()),
+		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { joined() }))
+	if err != nil {
+		return err
 	}
-	return deck
+	defer client.Close()
+	if <-waiting.Done(); !pause(ctx, stay) {
+		return errMissed
+	}
+	return nil
 }
 
 func (t *trial) clusterFaults() []fault {
-	deck := append(t.cluster.faults(t.admin), fault{"partition added", t.addPartition})
+	return mayMiss(append(t.cluster.faults(t.admin), fault{"partition added", t.addPartition}))
+}
+
+// mayMiss forgives the faults' errors: around a restart, the cluster may be in no state to oblige.
+func mayMiss(deck []fault) []fault {
 	for i, f := range deck {
-		// Around a restart, the cluster may be in no state to oblige.
 		deck[i].apply = func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 			defer cancel()
@@ -139,13 +230,41 @@ func (t *trial) clusterFaults() []fault {
 	return deck
 }
 
+// restartGap is longer for a single broker, since the other faults find no work to harm while it is down.
+func (o options) restartGap() time.Duration {
+	if o.kafka == 1 {
+		return 3 * time.Minute
+	}
+	return time.Minute
+}
+
 func (t *trial) brokerFaults(random *rand.Rand) []fault {
 	restarts := random.IntN(6)
 	return []fault{{"broker restart", func(ctx context.Context) error {
-		t.log.Add(history.Event{Kind: history.BrokerDown})
-		defer t.log.Add(history.Event{Kind: history.BrokerUp})
+		t.log.Add(history.Event{Kind: history.Down})
 		restarts++
-		return t.cluster.restart(ctx, restarts)
+		err := t.cluster.restart(ctx, restarts)
+		t.log.Add(history.Event{Kind: history.Up})
+		return errors.Join(err, t.reviveCommands())
+	}}}
+}
+
+// restartsMinIO spares the commands, which rightly exit if the store is away as they start.
+func (o options) restartsMinIO() bool { return o.minio && !o.noFaults && o.commands == 0 }
+
+// minioFaults alternate between kill -9 and a clean stop.
+func (t *trial) minioFaults() []fault {
+	return []fault{{"MinIO restart", func(context.Context) error {
+		t.log.Add(history.Event{Kind: history.Down, Text: history.MinIO})
+		defer t.log.Add(history.Event{Kind: history.Up})
+		defer t.storeTurns.Add(1)
+		if t.storeTurns.Add(1)%4 == 3 {
+			_, err := t.apache.services("restart-minio")
+			return err
+		}
+		t.log.Add(history.Event{Kind: history.Fault, Text: minioKilled})
+		_, err := t.apache.services("crash-minio")
+		return err
 	}}}
 }
 

@@ -60,7 +60,7 @@ func (k *kafka) start(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	k.script = filepath.Join(root, "internal", "services", "services.sh")
+	k.script = filepath.Join(root, "internal", "testing", "services", "services.sh")
 	if _, err := k.services("start"); err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func shortenSessions(ctx context.Context, brokers []string) error {
 	}
 	defer client.Close()
 	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
-	for _, group := range []string{history.Builders, history.Leases} {
+	for _, group := range []string{history.Builders, history.Leases, history.Retries} {
 		req.Resources = append(req.Resources, kmsg.IncrementalAlterConfigsRequestResource{
 			ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group,
 			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{

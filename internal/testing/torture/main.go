@@ -15,24 +15,35 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/klease-io/klease/internal/testing/torture/worker"
 )
 
 type options struct {
 	seed                    uint64
 	duration, drain         time.Duration
 	records, kills, freezes int
-	workers                 int
+	workers, commands       int
+	backlog                 int // MiB
+	upgrade                 bool
 	kafka                   int // brokers; 0 is kfake
 	minio                   bool
 	port                    int
-	protocol                string
+	protocol                worker.Protocol
+	grace                   time.Duration
+	typed, controlled       bool
+	static, retry           bool
+	retention, compaction   bool
+	prune                   time.Duration // the age from which segments go
+	leaderMoves, rebalances time.Duration // the longest gap between two, on top of the other faults
 	noFaults, lateCommits   bool
 	keep, plants            bool
+	plant                   string
 
 	// Set for a planted bug.
-	program     string // what the workers run
-	overwrite   bool
-	calmCluster bool
+	program, klease          string // what the workers run, and the klease command
+	overwrite                bool
+	calmCluster, calmWorkers bool
 }
 
 func main() { os.Exit(run()) }
@@ -66,17 +77,31 @@ func parse(args []string) (o options, err error) {
 	flags.DurationVar(&o.duration, "duration", 2*time.Minute, "over which the records and the faults are spread")
 	flags.DurationVar(&o.drain, "drain", 2*time.Minute, "for the workers to finish in, once the faults are over")
 	flags.IntVar(&o.records, "records", 0, "go on until this many are acknowledged (default 1,000 a second, while the faults last)")
+	flags.IntVar(&o.backlog, "backlog", 0, "write this many `MiB` before the workers start, and give them large segments and little memory; 256 or more")
 	flags.IntVar(&o.kills, "kills", 0, "go on until this many kill -9 (default one in 8s)")
 	flags.IntVar(&o.freezes, "freezes", 0, "go on until this many SIGSTOP (default one in 15s)")
 	flags.IntVar(&o.workers, "workers", 4, "processes, from 3 to 32")
+	flags.IntVar(&o.commands, "commands", 0, "processes of klease run beside them, or with -controller of klease worker; up to 8")
+	flags.BoolVar(&o.upgrade, "upgrade", false, "the -commands begin as the released klease, are replaced one at a time, and then back again")
 	flags.IntVar(&o.kafka, "kafka", 0, "start Apache Kafka with this many `brokers`, 1 or 3 (default kfake)")
 	flags.BoolVar(&o.minio, "minio", false, "store on MinIO and not in a folder; needs -kafka")
-	flags.IntVar(&o.port, "port", 21000, "the first of 40 ports on 127.0.0.1")
-	flags.StringVar(&o.protocol, "protocol", "cooperative", "of the groups: cooperative or kip848")
+	flags.IntVar(&o.port, "port", 21000, "the first of 40 ports on 127.0.0.1, or with -plants of 160")
+	flags.StringVar((*string)(&o.protocol), "protocol", "cooperative", "of the groups: cooperative, eager or kip848")
+	flags.BoolVar(&o.static, "static", false, "give each worker an instance ID, which it keeps through its lives")
+	flags.DurationVar(&o.grace, "grace", 0, "that the workers have to save their work in before a revoke")
+	flags.BoolVar(&o.controlled, "controller", false, "have a controller hand ranges to the builders, in place of their group")
+	flags.BoolVar(&o.typed, "typed", false, "store typed columns, from two versions of an Avro schema and a registry that comes and goes")
+	flags.BoolVar(&o.retry, "retry", false, "run package retry too, in a third group")
+	flags.BoolVar(&o.retention, "retention", false, "delete records from the log, also unread ones")
+	flags.BoolVar(&o.compaction, "compaction", false, "compact the topic; needs -kafka")
+	flags.DurationVar(&o.prune, "prune", 0, "run klease prune beside the writers, for segments of this `age`; 20s or more")
+	flags.DurationVar(&o.leaderMoves, "leader-moves", 0, "also move the partitions' leaders at least this often")
+	flags.DurationVar(&o.rebalances, "rebalances", 0, "also have a stranger join or leave the groups at least this often")
 	flags.BoolVar(&o.noFaults, "no-faults", false, "apply no faults")
-	flags.BoolVar(&o.lateCommits, "late-commits", false, "also deliver commits after their retries, which is known to break commit-rises")
+	flags.BoolVar(&o.lateCommits, "late-commits", false, "also deliver commits after their retries, on a quiet topic")
 	flags.BoolVar(&o.keep, "keep", false, "keep the files of a run that passes too")
-	flags.BoolVar(&o.plants, "plants", false, "plant each known bug in turn, and fail unless it is caught")
+	flags.BoolVar(&o.plants, "plants", false, "plant known bugs in turn, and fail unless each is caught")
+	flags.StringVar(&o.plant, "plant", "", "with -plants, the bugs with this `text` in their names, slow ones too")
 	switch err := flags.Parse(args); {
 	case err != nil:
 		return o, err
@@ -86,18 +111,42 @@ func parse(args []string) (o options, err error) {
 		return o, errors.New("-duration and -drain must be 1s or more")
 	case o.records < 0 || o.kills < 0 || o.freezes < 0:
 		return o, errors.New("-records, -kills and -freezes cannot be negative")
+	case o.backlog != 0 && o.backlog < 256:
+		return o, errors.New("-backlog must be 256 or more, to fill the segments")
+	case o.backlog > 0 && (o.controlled || o.commands > 0 || o.retention || o.compaction || o.lateCommits):
+		return o, errors.New("-backlog rules out -controller, -commands, -retention, -compaction and -late-commits")
 	case o.workers < 3 || o.workers > 32:
 		return o, errors.New("-workers must be from 3 to 32")
+	case o.commands < 0 || o.commands > 8:
+		return o, errors.New("-commands must be from 0 to 8")
+	case o.upgrade && o.commands < 2:
+		return o, errors.New("-upgrade needs -commands 2 or more")
+	case o.upgrade && (o.typed || o.controlled || o.minio):
+		return o, errors.New("-upgrade rules out -typed, -controller and -minio")
+	case o.retry && (o.retention || o.compaction):
+		return o, errors.New("-retry rules out -retention and -compaction")
+	case o.prune != 0 && o.prune < 20*time.Second:
+		return o, errors.New("-prune must be 20s or more, to outlast the writers' pauses")
+	case o.prune > 0 && (o.controlled || o.upgrade):
+		return o, errors.New("-prune rules out -controller and -upgrade")
 	case o.kafka != 0 && o.kafka != 1 && o.kafka != 3:
 		return o, errors.New("-kafka must be 1 or 3")
 	case o.minio && o.kafka == 0:
 		return o, errors.New("-minio needs -kafka")
-	case o.protocol != "cooperative" && o.protocol != "kip848":
-		return o, errors.New("-protocol must be cooperative or kip848")
-	case o.noFaults && (o.kills > 0 || o.freezes > 0 || o.lateCommits):
-		return o, errors.New("-no-faults rules out -kills, -freezes and -late-commits")
+	case o.compaction && o.kafka == 0:
+		return o, errors.New("-compaction needs -kafka, since kfake's cleaner hides committed records from any client")
+	case o.protocol.Option() == nil:
+		return o, errors.New("-protocol must be cooperative, eager or kip848")
+	case o.grace < 0 || o.leaderMoves < 0 || o.rebalances < 0:
+		return o, errors.New("-grace, -leader-moves and -rebalances cannot be negative")
+	case o.leaderMoves > 0 && o.kafka == 1:
+		return o, errors.New("-leader-moves needs more than one broker")
+	case o.noFaults && (o.kills > 0 || o.freezes > 0 || o.lateCommits || o.leaderMoves > 0 || o.rebalances > 0 || o.retention || o.compaction):
+		return o, errors.New("-no-faults rules out -kills, -freezes, -late-commits, -leader-moves, -rebalances, -retention and -compaction")
+	case o.plant != "" && !o.plants:
+		return o, errors.New("-plant needs -plants")
 	case o.plants && (o.kafka > 0 || o.noFaults || o.lateCommits):
-		return o, errors.New("-plants runs on kfake, with faults of its own choosing")
+		return o, errors.New("-plants chooses its own brokers and faults")
 	}
 	if o.seed == 0 {
 		o.seed = 1 + rand.Uint64N(1e9)

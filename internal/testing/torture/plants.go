@@ -1,18 +1,10 @@
 package main
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/klease-io/klease/internal/testing/torture/check"
+	"github.com/klease-io/klease/internal/testing/torture/worker"
 )
 
 // A plant is a bug that the checks must catch. The product has no hook for it: it is a patched
@@ -22,130 +14,92 @@ type plant struct {
 	file      string // from the module's root
 	edits     []edit
 	overwrite bool
+	inCommand bool // it is in the klease command, and not in the harness's workers
+	slow      bool // it is planted only when asked for by name
 
-	// rule must be broken. With none, the directory store's power-loss test must fail instead.
-	rule check.Rule
+	// under, if set, chooses the groups and the faults that bring the bug out. Without it the groups
+	// are cooperative, and the cluster is left alone.
+	under func(*options)
+
+	// rule must be broken, or else the second one, if it has one. With neither, the directory store's power-loss test must fail instead.
+	rule, or check.Rule
 }
 
 type edit struct{ from, to string }
 
+// eagerWithLeaderMoves has cursors moved and periods of ownership ended, both all the time.
+func eagerWithLeaderMoves(o *options) {
+	o.protocol, o.leaderMoves, o.rebalances = worker.Eager, 2*time.Second, 400*time.Millisecond
+	o.calmWorkers = true // A member that is dead or cut off holds a rebalance up for seconds.
+}
+
 func plants() []plant {
+	dropARecord := []edit{{"r.extend(p.Partition, found.Records)", "r.extend(p.Partition, found.Records[min(1, len(found.Records)):])"}}
 	return []plant{{
+		name: "no mend of a late commit", rule: check.CommitMended, file: "internal/consumer/strays.go",
+		edits: []edit{{"s.timer.Set(now.Add(strayLookEvery))", ""}},
+		under: func(o *options) { o.lateCommits, o.calmWorkers = true, true },
+	}, {
+		name: "a prune that leaves a hole", rule: check.PruneDue, file: "internal/cli/prune/prune.go", inCommand: true,
+		edits: []edit{{"range chain.Places[:len(chain.Places)-1]", "range chain.Places[min(1, len(chain.Places)-1):len(chain.Places)-1]"}},
+		under: func(o *options) { o.prune, o.calmWorkers = 2*time.Second, true },
+	}, {
+		name: "a skip past the log's start", rule: check.TrueGap, file: "internal/consumer/partition/step.go",
+		edits: []edit{{"p.refetch(kafka.At(log.Start))", "log.Start = min(log.Start+1, log.High)\np.refetch(kafka.At(log.Start))"}},
+		under: func(o *options) { o.retention, o.calmWorkers = true, true },
+	}, {
+		name: "a reread that drops a record", rule: check.NoSkip, file: "internal/consumer/fetcher/reread.go", edits: dropARecord,
+	}, {
+		name: "a record dropped among those that compaction took", rule: check.NoSkip, file: "internal/consumer/fetcher/reread.go", edits: dropARecord, slow: true,
+		under: func(o *options) { o.kafka, o.compaction, o.calmWorkers = 1, true, true },
+	}, {
+		name: "a retry that is never sent", rule: check.HandledOrDead, file: "retry/worker.go",
+		edits: []edit{{"return w.forward(ctx, w.owner.retryTopic(delay), l)", "return nil"}},
+		under: func(o *options) { o.retry, o.calmWorkers = true, true },
+	}, {
+		name: "a result that miscounts its rows", rule: check.OneResult, file: "internal/cli/worker/answer.go", inCommand: true,
+		edits: []edit{{"	if j.Partitions != nil {", "for i, s := range r.Segments { r.Segments[i].Rows = s.End - s.Start }\nif j.Partitions != nil {"}},
+		under: func(o *options) { o.controlled, o.commands, o.calmWorkers = true, 2, true },
+	}, {
+		name: "an upgrade with no way back", rule: check.Upgrade, or: check.NoSurprise, file: "segment/info.go", inCommand: true, slow: true,
+		edits: []edit{{"	if i.Rows > 0 {\n		s.FirstTimestamp,", "s.Version = layout.TypedVersion\nif i.Rows > 0 {\ns.FirstTimestamp,"}},
+		under: func(o *options) { o.upgrade, o.commands, o.calmWorkers = true, 2, true },
+	}, {
+		name: "an upload taken for done while MinIO is away", rule: check.WriteOnce, file: "segment/s3/create.go", slow: true,
+		edits: []edit{{"if exists = err == nil; exists &&", "if exists = err == nil; !exists && status(err) == 0 || exists &&"}},
+		under: func(o *options) { o.kafka, o.minio, o.calmWorkers = 1, true, true },
+	}, {
 		name: "no rewind on release", rule: check.NoSkip, file: "internal/consumer/lease.go",
-		edits: []edit{{"c.rewindLocked(p, cause)", "if p.claim != nil { p.claim.life.fire(cause); p.claim = nil }"}},
+		edits: []edit{{"			p.Rewind()\n", "if !l.life.fired() { p.Rewind() }\n"}},
 	}, {
 		// The marks of partitions that have moved on go out with every later commit.
 		name: "a stale commit", rule: check.CommitRises, file: "internal/consumer/commit.go",
 		edits: []edit{
-			{"type commitState struct {", "type commitState struct {\nsent map[int32]kgo.EpochOffset"},
-			{"marks := map[int32]kgo.EpochOffset{}", "if c.commits.sent == nil { c.commits.sent = map[int32]kgo.EpochOffset{} }\nmarks := c.commits.sent"},
-			{"c.confirmLocked(c.parts[id], offset, began)", "if p := c.parts[id]; p != nil && p.pending { c.confirmLocked(p, offset, began) }"},
+			{"type committer struct {", "type committer struct {\nsent map[int32]kafka.Position"},
+			{"positions := make(map[int32]kafka.Position, len(marks))", "if m.sent == nil { m.sent = map[int32]kafka.Position{} }\npositions := m.sent"},
+		},
+	}, {
+		// When a leader has moved, the cursors are set to where they stand. That is decided in one period of
+		// ownership and done so late that it may be in the next, which takes those cursors for its own.
+		name: "a late move of the cursor", rule: check.ExactlyOnce, or: check.NoSkip, under: eagerWithLeaderMoves,
+		file: "internal/consumer/fetcher/fetcher.go",
+		edits: []edit{
+			{"type Fetcher struct {", "type Fetcher struct {\nepochs [16]int32\nmoved, late bool"},
+			{"	c.advance(a.Next.Offset)", "c.advance(a.Next.Offset)\nif e := &f.epochs[p.Partition]; *e != a.Next.Epoch { *e, f.moved = a.Next.Epoch, true }"},
+			{"	plan := f.plan(req.Fetches, now)", `
+				for _, want := range req.Fetches {
+					if c := f.cursors[want.Partition]; f.late && c != nil && !c.paused && c.ticket.Period != want.Period { c.ticket = want.Ticket }
+				}
+				if f.late, f.moved = f.moved, false; f.late { time.Sleep(300 * time.Millisecond); return out }
+				plan := f.plan(req.Fetches, now)`},
 		},
 	}, {
 		name: "a mark before the publish", rule: check.CommitStored, file: "segment/publish.go",
-		edits: []edit{{"winner, err := r.archive.publish(", "_ = claim.Mark(d.info.Start, d.info.End)\nr.inner.CommitSoon()\nwinner, err := r.archive.publish("}},
+		edits: []edit{{"winner, err = s.archive.publish(", "_ = claim.Mark(d.info.Start, d.info.End)\ns.inner.CommitSoon()\nwinner, err = s.archive.publish("}},
 	}, {
 		name: "an overwriting store", rule: check.ExactlyOnce, overwrite: true,
 	}, {
 		name: "a missing folder sync", file: "internal/storage/dirstore/dirstore.go",
 		edits: []edit{{"if err := s.syncFolders(name); err != nil {", "if err := error(nil); err != nil {"}},
 	}}
-}
-
-func catchPlants(ctx context.Context, o options) error {
-	root, err := moduleRoot(ctx)
-	if err != nil {
-		return err
-	}
-	fmt.Printf("seed %d\n", o.seed)
-	for _, p := range plants() {
-		dir, err := os.MkdirTemp("", "klease-torture-")
-		if err != nil {
-			return err
-		}
-		how, err := p.catch(ctx, o, root, dir)
-		if err != nil {
-			return fmt.Errorf("%s: %w; the files are in %s", p.name, err, dir)
-		}
-		fmt.Printf("caught %s\n    %s\n", p.name, how)
-		if err := os.RemoveAll(dir); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// patched returns the plant's file with the bug in it.
-func (p plant) patched(root string) (string, error) {
-	data, err := os.ReadFile(filepath.Join(root, p.file))
-	if err != nil {
-		return "", err
-	}
-	source := string(data)
-	for _, e := range p.edits {
-		if n := strings.Count(source, e.from); n != 1 {
-			return "", fmt.Errorf("%s has %q %d times and not once; bring internal/testing/torture/plants.go up to date", p.file, e.from, n)
-		}
-		source = strings.Replace(source, e.from, e.to, 1)
-	}
-	return source, nil
-}
-
-// goWithBug runs the go command on the patched source.
-func (p plant) goWithBug(ctx context.Context, root, dir, verb string, args ...string) ([]byte, error) {
-	source, err := p.patched(root)
-	if err != nil {
-		return nil, err
-	}
-	copied, overlay := filepath.Join(dir, "patched.go"), filepath.Join(dir, "overlay.json")
-	replace, err := json.Marshal(map[string]map[string]string{"Replace": {filepath.Join(root, p.file): copied}})
-	if err := errors.Join(err, os.WriteFile(copied, []byte(source), 0o600), os.WriteFile(overlay, replace, 0o600)); err != nil {
-		return nil, err
-	}
-	cmd := exec.CommandContext(ctx, "go", append([]string{verb, "-overlay", overlay}, args...)...)
-	cmd.Dir = root
-	out, err := cmd.CombinedOutput()
-	if err != nil {
-		err = fmt.Errorf("go %s: %w\n%s", verb, err, out)
-	}
-	return out, err
-}
-
-// catch returns what the check said of the bug.
-func (p plant) catch(ctx context.Context, o options, root, dir string) (string, error) {
-	if p.rule == "" {
-		return p.catchByPowerLoss(ctx, root, dir)
-	}
-	if p.file != "" {
-		o.program = filepath.Join(dir, "worker")
-		if _, err := p.goWithBug(ctx, root, dir, "build", "-ldflags=-s", "-o", o.program, "./internal/testing/torture"); err != nil {
-			return "", err
-		}
-	}
-	o.overwrite, o.calmCluster, o.drain = p.overwrite, true, 10*time.Second
-	// The seed fixes the choices and not the timing, so a short run that misses gets longer ones after it.
-	for _, o.duration = range []time.Duration{8 * time.Second, 20 * time.Second, time.Minute} {
-		files := filepath.Join(dir, o.duration.String())
-		if err := os.Mkdir(files, 0o750); err != nil {
-			return "", err
-		}
-		evidence, err := runTrial(ctx, o, files)
-		if err != nil {
-			return "", err
-		}
-		// Workers that did not finish leave records out of the files, whatever the store does.
-		if r := check.Run(evidence); r.Broken[p.rule] > 0 && (p.rule != check.ExactlyOnce || r.Broken[check.Chain] > 0) {
-			return fmt.Sprintf("%s, %d times in %v: %s", p.rule, r.Broken[p.rule], o.duration, r.Examples[p.rule][0]), nil
-		}
-	}
-	return "", fmt.Errorf("it was not caught by %s", p.rule)
-}
-
-func (p plant) catchByPowerLoss(ctx context.Context, root, dir string) (string, error) {
-	const test = "TestPowerLossBreaksNoPromise"
-	out, err := p.goWithBug(ctx, root, dir, "test", "-count=1", "-vet=off", "-run", "^"+test+"$", "./internal/storage/dirstore")
-	if said := regexp.MustCompile(`\S+ was promised as .*`).Find(out); err != nil && said != nil {
-		return fmt.Sprintf("%s: %s", test, said), nil
-	}
-	return "", errors.Join(fmt.Errorf("it was not caught by %s", test), err)
 }

@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -39,18 +41,24 @@ func runWorker(ctx context.Context) error {
 	return worker.Run(ctx, spec, logger.With("life", spec.Life))
 }
 
-// A child is one worker, through all its lives. One goroutine at a time may use it.
+// A child is one worker or command, through all its lives.
 type child struct {
+	arguments, env []string
+	proxy          *proxy.Proxy // nil for the klease command
+	desk           *desk        // nil unless it is `klease worker`
+	log            *history.Log
+
+	mu      sync.Mutex // held through a fault; one that has trial.calm to itself needs none
 	program string
 	spec    worker.Spec
-	proxy   *proxy.Proxy
-	log     *history.Log
-	life    *life // nil before the first
+	life    *life     // nil before the first
+	woke    time.Time // from its last start or freeze
 }
 
 type life struct {
 	process *os.Process
 	doomed  atomic.Bool // the harness has signalled it to end
+	alone   atomic.Bool // it was a command that found no broker as it started, and so ended
 	gone    chan struct{}
 }
 
@@ -62,26 +70,44 @@ func (c *child) start() error {
 		return err
 	}
 	defer output.Close() //nolint:errcheck // The child has its own copy.
-	cmd := exec.CommandContext(context.Background(), c.program, workerArgument)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = output, output, ownGroup()
-	cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1", "GOTRACEBACK=all")
-	input, err := cmd.StdinPipe()
+	earlier, err := output.Seek(0, io.SeekEnd)
 	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(context.Background(), c.program, c.arguments...)
+	cmd.Stderr, cmd.SysProcAttr, cmd.Env = output, ownGroup(), c.env
+	input, inputErr := cmd.StdinPipe()
+	answers, err := cmd.StdoutPipe()
+	if err := errors.Join(inputErr, err); err != nil {
 		return err
 	}
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	l := &life{process: cmd.Process, gone: make(chan struct{})}
-	c.life = l
+	l, spec := &life{process: cmd.Process, gone: make(chan struct{})}, c.spec
+	c.life, c.woke = l, time.Now()
 	go func() {
 		defer close(l.gone)
-		// The code is -1 after a signal, which a worker may get before it is ready to catch it.
-		if err := cmd.Wait(); !l.doomed.Load() || cmd.ProcessState.ExitCode() > 0 {
+		if c.desk != nil {
+			c.desk.listen(spec.Life, answers)
+		}
+		_, _ = io.Copy(io.Discard, answers)
+		err := cmd.Wait()
+		switch code := cmd.ProcessState.ExitCode(); {
+		case code == 1 && c.proxy == nil && foundNoBroker(output.Name(), earlier):
+			l.alone.Store(true)
+			c.log.Add(history.Event{Kind: history.Noted, Worker: spec.Worker, Text: "command found no broker as it started"})
+		case !l.doomed.Load() || code > 0: // It is -1 after a signal, which a worker may get before it is ready to catch it.
 			c.broke(fmt.Sprintf("it ended by itself (%v); see %s", err, name))
+		case err == nil:
+			c.log.Add(history.Event{Kind: history.Stopped, Worker: spec.Worker, Life: spec.Life})
 		}
 	}()
-	return json.NewEncoder(input).Encode(c.spec)
+	if c.desk != nil {
+		c.desk.attach(input)
+		return nil
+	}
+	return json.NewEncoder(input).Encode(spec)
 }
 
 func (c *child) broke(how string) {

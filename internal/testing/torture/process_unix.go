@@ -15,5 +15,6 @@ func (c *child) freeze(ctx context.Context, d time.Duration) error {
 	c.signal(syscall.SIGSTOP)
 	pause(ctx, d)
 	c.signal(syscall.SIGCONT)
+	c.woke = time.Now()
 	return nil
 }

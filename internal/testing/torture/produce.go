@@ -1,10 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,23 +22,63 @@ const producers = 2
 
 // A source writes transactions, and keeps a ledger of what the brokers said to each.
 type source struct {
-	brokers    []string
-	partitions atomic.Int32
-	target     int
-	interval   time.Duration // between acknowledged records
-	began      time.Time
+	brokers          []string
+	partitions       atomic.Int32
+	target           int
+	interval         time.Duration // between acknowledged records
+	began            time.Time
+	typed, compacted bool
 
-	mu                             sync.Mutex
-	acknowledged, aborted, inDoubt check.Records
-	count                          int // acknowledged
+	silence sync.RWMutex // read-locked through each transaction
+
+	mu                    sync.Mutex
+	acknowledged, aborted check.Records
+	inDoubt               [][]entry // transactions whose commit got no answer
+	reused                []entry   // the acknowledged records whose key is not theirs alone
+	count                 int       // acknowledged
 }
 
-func newSource(o options, brokers []string, partitions int32) *source {
-	s := &source{brokers: brokers, target: o.records, began: time.Now()}
+// An entry is a record in the ledger.
+type entry struct {
+	check.Record
+	partition int32
+	reusedKey string
+}
+
+func newSource(o options, brokers []string) *source {
+	s := &source{brokers: brokers, target: o.records, typed: o.typed, compacted: o.compaction, began: time.Now()}
 	s.interval = o.duration / time.Duration(o.orOneIn(o.records, time.Millisecond))
-	s.acknowledged, s.aborted, s.inDoubt = check.Records{}, check.Records{}, check.Records{}
-	s.partitions.Store(partitions)
+	s.acknowledged, s.aborted = check.Records{}, check.Records{}
+	s.partitions.Store(o.firstPartitions())
 	return s
+}
+
+// start has the pace and the target count from now.
+func (s *source) start() { s.began, s.count = time.Now(), 0 }
+
+// fill commits a backlog of about this many bytes, in values of 2 KiB on average.
+func (s *source) fill(ctx context.Context, bytes int, random *rand.Rand) error {
+	client, err := s.newProducer(0)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for s.written() < bytes/(2<<10) {
+		if err := s.transact(ctx, client, random, 2000, 4<<10); err != nil {
+			return fmt.Errorf("producing the backlog: %w", err)
+		}
+	}
+	return nil
+}
+
+func (s *source) newProducer(id int) (*kgo.Client, error) {
+	return newClient(s.brokers, kgo.TransactionalID(fmt.Sprint("torture-", id)), kgo.TransactionTimeout(20*time.Second),
+		kgo.DefaultProduceTopic(worker.Topic), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1))
+}
+
+// due makes about ten transactions a second, and larger ones if the brokers are too slow for that.
+func (s *source) due() int {
+	return min(max(int((time.Since(s.began)+200*time.Millisecond)/max(s.interval, 1))-s.written(), 2), 10_000)
 }
 
 func (s *source) written() int {
@@ -50,12 +91,12 @@ func (s *source) written() int {
 // that went well, so that none is left open.
 func (s *source) produce(ctx context.Context, id int, random *rand.Rand, faultsOver <-chan struct{}) error {
 	for lastGood := time.Now(); ; {
-		client, err := newClient(s.brokers, kgo.TransactionalID(fmt.Sprint("torture-", id)), kgo.TransactionTimeout(20*time.Second),
-			kgo.DefaultProduceTopic(worker.Topic), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1))
+		client, err := s.newProducer(id)
 		if err != nil {
 			return err
 		}
-		for err = s.transact(ctx, client, random); err == nil; err = s.transact(ctx, client, random) {
+		transact := func() error { return s.transact(ctx, client, random, s.due(), 200) }
+		for err = transact(); err == nil; err = transact() {
 			lastGood = time.Now()
 			select {
 			case <-faultsOver:
@@ -74,18 +115,29 @@ func (s *source) produce(ctx context.Context, id int, random *rand.Rand, faultsO
 	}
 }
 
-func (s *source) transact(ctx context.Context, client *kgo.Client, random *rand.Rand) error {
+func (s *source) transact(ctx context.Context, client *kgo.Client, random *rand.Rand, maxRecords, maxValue int) error {
+	s.silence.RLock()
+	defer s.silence.RUnlock()
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	defer context.AfterFunc(ctx, client.Close)() // A record that has been sent does not heed ctx.
 	if err := client.BeginTransaction(); err != nil {
 		return err
 	}
-	// About ten transactions a second, and larger ones if the brokers are too slow for that.
-	due := int((time.Since(s.began)+200*time.Millisecond)/max(s.interval, 1)) - s.written()
-	records := make([]*kgo.Record, 1+random.IntN(min(max(due, 2), 10_000)))
+	records := make([]*kgo.Record, 1+random.IntN(maxRecords))
+	entries := make([]entry, len(records))
 	for i := range records {
-		records[i] = newRecord(random, s.partitions.Load())
+		records[i] = newRecord(random, s.partitions.Load(), maxValue)
+		// Most keys are unique, so that compaction excuses no loss of a run of records. The first always is, and shows the transaction's fate.
+		if s.compacted && i > 0 && random.IntN(3) == 0 {
+			entries[i].reusedKey = fmt.Sprint("key-", random.IntN(8))
+			records[i].Key = []byte(entries[i].reusedKey)
+		} else if s.compacted {
+			records[i].Key = fmt.Append(records[i].Key, random.Uint64())
+		}
+		if s.typed {
+			records[i].Value = asOrder(random, records[i].Value, time.Since(s.began))
+		}
 	}
 	if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
 		return err // It is never committed, so its records are in no list that a file may draw on.
@@ -93,22 +145,33 @@ func (s *source) transact(ctx context.Context, client *kgo.Client, random *rand.
 	commit := random.IntN(7) > 0
 	err := client.EndTransaction(ctx, kgo.TransactionEndTry(commit))
 
+	for i, r := range records {
+		entries[i].partition, entries[i].Record = r.Partition, check.Record{Offset: r.Offset, Digest: history.Of(r)}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	list := s.aborted
 	if commit && err != nil {
-		list = s.inDoubt
-	} else if commit {
-		list = s.acknowledged
-		s.count += len(records)
-	}
-	for _, r := range records {
-		list.Add(r.Partition, check.Record{Offset: r.Offset, Digest: history.Of(r)})
+		s.inDoubt = append(s.inDoubt, entries)
+	} else {
+		s.enter(entries, commit)
 	}
 	return err
 }
 
-func newRecord(random *rand.Rand, partitions int32) *kgo.Record {
+func (s *source) enter(transaction []entry, committed bool) {
+	for _, e := range transaction {
+		if !committed {
+			s.aborted.Add(e.partition, e.Record)
+			continue
+		}
+		s.acknowledged.Add(e.partition, e.Record)
+		if s.count++; e.reusedKey != "" {
+			s.reused = append(s.reused, e)
+		}
+	}
+}
+
+func newRecord(random *rand.Rand, partitions int32, maxValue int) *kgo.Record {
 	field := func(limit int) []byte {
 		if random.IntN(20) == 0 {
 			return [][]byte{nil, {}}[random.IntN(2)]
@@ -119,7 +182,7 @@ func newRecord(random *rand.Rand, partitions int32) *kgo.Record {
 		}
 		return b
 	}
-	r := &kgo.Record{Partition: random.Int32N(partitions), Timestamp: time.Now().Truncate(time.Millisecond), Key: field(16), Value: field(200)}
+	r := &kgo.Record{Partition: random.Int32N(partitions), Timestamp: time.Now().Truncate(time.Millisecond), Key: field(16), Value: field(maxValue)}
 	if random.IntN(20_000) == 0 {
 		r.Value = field(300 << 10) // Larger than a fetch, and than some workers' segments and memory.
 	}
@@ -129,58 +192,43 @@ func newRecord(random *rand.Rand, partitions int32) *kgo.Record {
 	return r
 }
 
-// settle reads the log with a plain client, to learn the fate of the transactions whose commit got no
+// settle puts the ledger in e. The log, as a plain client has read it, gives the fate of the transactions whose commit got no
 // answer. It fails if the log contradicts the ledger, which would be the brokers' fault and not klease's.
-func (s *source) settle(ctx context.Context, ends map[int32]int64) error {
-	log, err := readLog(ctx, s.brokers, ends)
-	if err != nil {
-		return fmt.Errorf("reading the log back: %w", err)
+func (s *source) settle(log check.Records, e *check.Evidence) error {
+	for _, transaction := range s.inDoubt {
+		s.enter(transaction, log.Holds(transaction[0].partition, transaction[0].Record))
 	}
-	for partition, records := range s.inDoubt {
-		for _, r := range records {
-			if found := log.Between(partition, r.Offset, r.Offset+1); len(found) > 0 && found[0] == r {
-				s.acknowledged.Add(partition, r)
-			} else {
-				s.aborted.Add(partition, r)
-			}
-		}
+	e.Acknowledged, e.Aborted, e.Compacted = s.acknowledged, s.aborted, s.superseded()
+	for _, records := range []check.Records{e.Acknowledged, e.Aborted, e.Compacted} {
+		records.Sort()
 	}
-	s.acknowledged.Sort()
-	s.aborted.Sort()
-	for partition, records := range s.acknowledged {
+	for partition, records := range e.Acknowledged {
 		for _, r := range records {
-			if found := log.Between(partition, r.Offset, r.Offset+1); len(found) == 0 || found[0] != r {
+			if !log.Holds(partition, r) && !e.Compacted.Holds(partition, r) {
 				return fmt.Errorf("the brokers lost offset %d of partition %d, which they had acknowledged", r.Offset, partition)
 			}
 		}
 	}
-	if extra := log.Len() - s.acknowledged.Len(); extra != 0 {
-		return fmt.Errorf("the brokers serve %d records that were never committed", extra)
+	for partition, records := range log {
+		for _, r := range records {
+			if !e.Acknowledged.Holds(partition, r) {
+				return fmt.Errorf("the brokers serve offset %d of partition %d, which was never committed", r.Offset, partition)
+			}
+		}
 	}
 	return nil
 }
 
-func readLog(ctx context.Context, brokers []string, ends map[int32]int64) (check.Records, error) {
-	client, err := newClient(brokers, kgo.ConsumeTopics(worker.Topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
-	log, reached := check.Records{}, map[int32]int64{}
-	for partition, end := range ends {
-		for reached[partition] < end { // Every partition ends in a transaction's marker.
-			polling, cancel := context.WithTimeout(ctx, time.Minute)
-			fetches := client.PollFetches(polling)
-			cancel()
-			if err := fetches.Err(); errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
-				return nil, fmt.Errorf("partition %d, at %d of %d: %w", partition, reached[partition], end, err)
-			}
-			for r := range fetches.RecordsAll() {
-				if reached[r.Partition] = r.Offset + 1; !r.Attrs.IsControl() {
-					log.Add(r.Partition, check.Record{Offset: r.Offset, Digest: history.Of(r)})
-				}
-			}
+// superseded returns the records that compaction may take.
+func (s *source) superseded() check.Records {
+	slices.SortFunc(s.reused, func(a, b entry) int { return cmp.Compare(b.Offset, a.Offset) })
+	superseded, later := check.Records{}, map[entry]bool{}
+	for _, e := range s.reused {
+		key := entry{partition: e.partition, reusedKey: e.reusedKey}
+		if later[key] {
+			superseded.Add(e.partition, e.Record)
 		}
+		later[key] = true
 	}
-	return log, nil
+	return superseded
 }

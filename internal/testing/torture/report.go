@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/klease-io/klease/internal/testing/torture/check"
@@ -25,7 +26,7 @@ func tortureOnce(ctx context.Context, o options) error {
 	if o.minio {
 		store = "MinIO"
 	}
-	fmt.Printf("seed %d: %d workers for %v on %s and %s, %s groups, in %s\n", o.seed, o.workers, o.duration, brokers, store, o.protocol, dir)
+	fmt.Printf("seed %d: %d workers for %v on %s and %s, %s, in %s\n", o.seed, o.workers, o.duration, brokers, store, o.modes(), dir)
 
 	began := time.Now()
 	evidence, err := runTrial(ctx, o, dir)
@@ -46,14 +47,38 @@ func tortureOnce(ctx context.Context, o options) error {
 	return os.RemoveAll(dir)
 }
 
+// modes says what the workers do.
+func (o options) modes() string {
+	modes := []string{string(o.protocol) + " groups"}
+	for mode, on := range map[string]bool{
+		"static members": o.static, fmt.Sprint(o.commands, " commands"): o.commands > 0, "upgrades": o.upgrade,
+		fmt.Sprint("a grace of ", o.grace): o.grace > 0, "a controller": o.controlled, "typed columns": o.typed,
+		"package retry": o.retry, "retention": o.retention, "compaction": o.compaction, "prune": o.prune > 0, "late commits": o.lateCommits,
+		fmt.Sprint("a backlog of ", o.backlog, " MiB"): o.backlog > 0,
+	} {
+		if on {
+			modes = append(modes, mode)
+		}
+	}
+	slices.Sort(modes[1:])
+	return strings.Join(modes, ", ")
+}
+
 func printFigures(e check.Evidence, r *check.Report) {
-	for _, name := range slices.Sorted(maps.Keys(r.Faults)) {
-		fmt.Printf("%8d  %s\n", r.Faults[name], name)
+	for _, name := range slices.Sorted(maps.Keys(r.Counts)) {
+		fmt.Printf("%8d  %s\n", r.Counts[name], name)
 	}
 	fmt.Printf("producer: %d records acknowledged and %d aborted, in %d partitions\n", e.Acknowledged.Len(), e.Aborted.Len(), len(e.Acknowledged))
 	fmt.Printf("segments: %d records in %d files; %d lost, %d repeated, %d altered\n", r.Stored, len(e.Segments), r.Lost, r.Repeated, r.Altered)
+	if e.Controlled {
+		fmt.Printf("ranges:   %d finished, repeats included\n", r.Ranges)
+	}
 	fmt.Printf("leases:   %d records delivered under %d leases and %d claims\n", r.Delivered, r.Leases, r.Claims)
 	fmt.Printf("commits:  %d accepted; the longest stall was %.1fs, and the wait at the end %.1fs\n", r.Commits, r.LongestStall.Seconds(), e.Drained.Seconds())
+	if e.LateCommits {
+		fmt.Printf("mends:    the slowest took %.1fs\n", r.SlowestMend.Seconds())
+	}
+	fmt.Printf("lives:    %d of the workers, and %d of them got a partition\n", r.Lives, r.WorkingLives)
 	fmt.Printf("errors:   %d given to the workers\n", r.Errors)
 }
 

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/sr/srfake"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/klease-io/klease/internal/testing/torture/check"
@@ -19,7 +20,13 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/worker"
 )
 
-const firstPartitions = 6
+// firstPartitions gives each worker several of a backlog, to choose between.
+func (o options) firstPartitions() int32 {
+	if o.backlog > 0 {
+		return 12
+	}
+	return 6
+}
 
 // A trial is one run, from starting the brokers to gathering the evidence.
 type trial struct {
@@ -29,9 +36,20 @@ type trial struct {
 	cluster  cluster
 	brokers  []string
 	admin    *kadm.Client
+	apache   *kafka         // nil for kfake
 	bucket   *worker.Bucket // nil for a directory store
-	children []*child
+	archive  *archive
+	children []*child // the workers, then the commands
 	source   *source
+	witness  *witness         // nil until the end, unless the log loses records
+	registry *srfake.Registry // nil unless typed
+	ranges   *controller      // nil if the group chooses
+
+	released string // the program, if it is needed
+
+	calm       sync.RWMutex // read-locked through each fault, and locked by one that must have no other beside it
+	storeTurns atomic.Int64 // how often MinIO has gone down or come up
+	errands    atomic.Int64 // given to klease worker
 }
 
 // runTrial leaves its files in dir, and no process.
@@ -42,6 +60,9 @@ func runTrial(ctx context.Context, o options, dir string) (e check.Evidence, err
 	}
 	defer func() {
 		t.endWorkers()
+		if t.witness != nil {
+			t.witness.stop()
+		}
 		if t.admin != nil {
 			t.admin.Close()
 		}
@@ -50,17 +71,42 @@ func runTrial(ctx context.Context, o options, dir string) (e check.Evidence, err
 	if err := t.startServices(ctx); err != nil {
 		return e, err
 	}
+	if t.typed {
+		t.registry = startRegistry()
+		defer t.registry.Close()
+	}
+	if err := t.buildCommand(ctx); err != nil {
+		return e, err
+	}
+	if t.retention || t.compaction {
+		if t.witness, err = startWitness(t.brokers, worker.Topic, asItIs); err != nil {
+			return e, err
+		}
+	}
+	t.source = newSource(t.options, t.brokers)
+	if err := t.source.fill(ctx, t.backlog<<20, t.random(99)); err != nil {
+		return e, err
+	}
 	if err := t.startWorkers(); err != nil {
 		return e, err
 	}
+	if err := t.startCommands(); err != nil {
+		return e, err
+	}
+	dismiss := t.startOverseers(ctx)
+	defer dismiss()
 	if err := t.torment(ctx); err != nil {
 		return e, err
 	}
+	if err := t.reviveCommands(); err != nil {
+		return e, err
+	}
 	healed := time.Now()
-	if e.Behind, err = t.awaitEnds(ctx); err != nil {
+	if e.Behind, err = t.awaitEnds(ctx, t.drain); err != nil {
 		return e, err
 	}
 	e.Drained = time.Since(healed)
+	dismiss()
 	var stopping sync.WaitGroup
 	for _, c := range t.children {
 		stopping.Go(func() { c.stop(ctx) })
@@ -71,43 +117,82 @@ func runTrial(ctx context.Context, o options, dir string) (e check.Evidence, err
 	return e, err
 }
 
+// startOverseers starts the controller and the observer of the commands' commits, if the run has them.
+// dismiss waits for them to stop, and may be called again.
+func (t *trial) startOverseers(ctx context.Context) (dismiss func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	if t.controlled {
+		t.ranges = newController(t)
+		running.Go(func() { t.ranges.run(ctx) })
+	}
+	if t.commands > 0 {
+		running.Go(func() { t.observeCommits(ctx) })
+	}
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
 func (t *trial) startServices(ctx context.Context) (err error) {
-	apache := &kafka{options: t.options, dir: t.dir}
-	if t.cluster = apache; t.kafka == 0 {
-		t.cluster = &fake{dir: t.dir, port: t.port}
+	if t.cluster = (&fake{dir: t.dir, port: t.port}); t.kafka > 0 {
+		t.apache = &kafka{options: t.options, dir: t.dir}
+		t.cluster = t.apache
 	}
 	if t.brokers, err = t.cluster.start(ctx); err != nil {
 		return err
 	}
+	t.archive = &archive{store: folder(filepath.Join(t.dir, worker.StoreDir)), seen: map[string]time.Time{}}
+	if t.minio || t.prune > 0 {
+		t.archive.copies = filepath.Join(t.dir, "copies")
+	}
 	if t.minio {
-		if t.bucket, err = apache.createBucket(ctx); err != nil {
+		b, err := t.apache.createBucket(ctx)
+		if err != nil {
 			return err
 		}
+		t.bucket, t.archive.store = b.Bucket, b
 	}
 	client, err := newClient(t.brokers)
 	if err != nil {
 		return err
 	}
 	t.admin = kadm.NewClient(client)
-	return persist(ctx, time.Minute, func(ctx context.Context) error { return createTopic(ctx, t.admin, firstPartitions) })
+	return persist(ctx, time.Minute, func(ctx context.Context) error {
+		return createTopic(ctx, t.admin, t.firstPartitions(), t.topicSettings())
+	})
+}
+
+func (t *trial) rebalanceTimeout() time.Duration {
+	if t.kafka == 0 {
+		// kfake starts this timeout anew at every join, so under steady faults a long one may never run out.
+		return worker.SessionTimeout / 2
+	}
+	return 2 * worker.SessionTimeout
+}
+
+func (t *trial) spec(n int) worker.Spec {
+	s := worker.Spec{
+		Seed: t.seed, Worker: n, Dir: t.dir, Brokers: strings.Join(t.brokers, ","),
+		Protocol: t.protocol, Static: t.static, Controlled: t.controlled, Grace: t.grace, RebalanceTimeout: t.rebalanceTimeout(),
+		Bucket: t.bucket, Faults: !t.noFaults, Overwrite: t.overwrite,
+		Backlog: t.backlog > 0, NoBuilder: t.upgrade, Retry: t.retry, Steady: t.lateCommits, SkipGaps: t.retention, Compacted: t.compaction,
+	}
+	if t.typed {
+		s.Registry = t.registry.URL()
+	}
+	return s
 }
 
 func (t *trial) startWorkers() error {
-	rebalance := 2 * worker.SessionTimeout
-	if t.kafka == 0 {
-		// kfake starts this timeout anew at every join, so under steady faults a long one may never run out.
-		rebalance = worker.SessionTimeout / 2
-	}
 	for n := 1; n <= t.workers; n++ {
 		p, err := proxy.Listen(n, t.brokers, t.log)
 		if err != nil {
 			return err
 		}
-		c := &child{program: t.program, proxy: p, log: t.log, spec: worker.Spec{
-			Seed: t.seed, Worker: n, Dir: t.dir, Brokers: strings.Join(t.brokers, ","), Proxy: p.Addr(),
-			KIP848: t.protocol == "kip848", Bucket: t.bucket, Faults: !t.noFaults, Overwrite: t.overwrite,
-			RebalanceTimeout: rebalance,
-		}}
+		c := &child{program: t.program, arguments: []string{workerArgument}, env: t.environment(), proxy: p, log: t.log, spec: t.spec(n)}
+		c.spec.Proxy = p.Addr()
 		t.children = append(t.children, c)
 		if err := c.start(); err != nil {
 			return err
@@ -119,14 +204,15 @@ func (t *trial) startWorkers() error {
 // endWorkers may be called again.
 func (t *trial) endWorkers() {
 	for _, c := range t.children {
-		c.kill()
-		c.proxy.Close()
+		if c.kill(); c.proxy != nil {
+			c.proxy.Close()
+		}
 	}
 }
 
 // torment applies the faults under a live producer.
 func (t *trial) torment(ctx context.Context) error {
-	t.source = newSource(t.options, t.brokers, firstPartitions)
+	t.source.start()
 	t.log.Add(history.Event{Kind: history.Began})
 	all, ctx := errgroup.WithContext(ctx)
 	over := make(chan struct{})
@@ -142,9 +228,9 @@ func (t *trial) torment(ctx context.Context) error {
 }
 
 // awaitEnds restarts nobody, so a worker that a fault has wedged shows as a partition left behind.
-func (t *trial) awaitEnds(ctx context.Context) (left []string, err error) {
-	err = persist(ctx, t.drain, func(ctx context.Context) error {
-		now, err := behind(ctx, t.admin)
+func (t *trial) awaitEnds(ctx context.Context, patience time.Duration) (left []string, err error) {
+	err = persist(ctx, patience, func(ctx context.Context) error {
+		now, err := t.behind(ctx)
 		if err != nil {
 			return fmt.Errorf("asking for the commits: %w", err)
 		}
@@ -157,40 +243,4 @@ func (t *trial) awaitEnds(ctx context.Context) (left []string, err error) {
 		return left, ctx.Err()
 	}
 	return nil, err
-}
-
-func (t *trial) gather(ctx context.Context, e *check.Evidence) error {
-	ends := map[int32]int64{}
-	err := persist(ctx, time.Minute, func(ctx context.Context) error {
-		listed, err := t.admin.ListEndOffsets(ctx, worker.Topic)
-		listed.Each(func(end kadm.ListedOffset) { ends[end.Partition] = end.Offset })
-		return errors.Join(err, listed.Error())
-	})
-	if err != nil {
-		return err
-	}
-	if err := t.source.settle(ctx, ends); err != nil {
-		return err
-	}
-	e.Acknowledged, e.Aborted = t.source.acknowledged, t.source.aborted
-
-	store := filepath.Join(t.dir, worker.StoreDir)
-	if t.bucket != nil {
-		if err := download(ctx, t.bucket, store); err != nil {
-			return fmt.Errorf("copying the bucket: %w", err)
-		}
-	}
-	if e.Segments, err = check.ReadSegments(os.DirFS(store)); err != nil {
-		return err
-	}
-	file, err := os.Open(filepath.Join(t.dir, worker.HistoryFile))
-	if err != nil {
-		return err
-	}
-	lives := 0
-	for _, c := range t.children {
-		lives += c.spec.Life
-	}
-	e.Events, err = history.Read(file, lives)
-	return errors.Join(err, file.Close())
 }

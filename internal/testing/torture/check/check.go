@@ -5,6 +5,7 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,17 +17,51 @@ type Rule string
 
 // The rules.
 const (
-	ExactlyOnce  Rule = "exactly-once"
-	NoAborted    Rule = "no-aborted"
-	Chain        Rule = "chain"
-	OneHolder    Rule = "one-holder"
-	NoSkip       Rule = "no-skip"
-	AtLeastOnce  Rule = "at-least-once"
-	CommitMarked Rule = "commit-marked"
-	CommitStored Rule = "commit-stored"
-	CommitRises  Rule = "commit-rises"
-	Progress     Rule = "progress"
-	NoSurprise   Rule = "no-surprise"
+	ExactlyOnce   Rule = "exactly-once"
+	NoAborted     Rule = "no-aborted"
+	Chain         Rule = "chain"
+	ExactRange    Rule = "exact-range"
+	OneHolder     Rule = "one-holder"
+	NoSkip        Rule = "no-skip"
+	LastBatch     Rule = "last-batch"
+	AtLeastOnce   Rule = "at-least-once"
+	CommitMarked  Rule = "commit-marked"
+	CommitStored  Rule = "commit-stored"
+	CommitRises   Rule = "commit-rises"
+	CommitMended  Rule = "commit-mended"
+	WriteOnce     Rule = "write-once"
+	TrueGap       Rule = "true-gap"
+	HandledOrDead Rule = "handled-or-dead"
+	OneResult     Rule = "one-result"
+	PruneDue      Rule = "prune-due"
+	Upgrade       Rule = "upgrade"
+	Exercised     Rule = "exercised"
+	Progress      Rule = "progress"
+	NoSurprise    Rule = "no-surprise"
+)
+
+// What the checker counts, beside the history's faults.
+const (
+	KillAtWork      = "kill -9 in the middle of work"
+	LastBatchGiven  = "last batch given"
+	TypedSegment    = "typed segment stored"
+	LargeSegment    = "segment of over 8 MiB stored"
+	CommandSegment  = "segment stored by a command"
+	RecordExpired   = "record lost to retention, and listed as skipped"
+	BatchPastGap    = "batch given past a gap"
+	RecordCompacted = "record lost to compaction"
+	BatchCompacted  = "batch given without its compacted records"
+	HandledAtOnce   = "retry: record handled at once"
+	HandledLast     = "retry: record handled after failing all attempts in place"
+	DeadLetter      = "retry: record dead-lettered"
+	ResultGiven     = "result given by klease worker"
+	SegmentPruned   = "segment pruned"
+	PruneFinished   = "prune finished"
+	PruneCutShort   = "prune killed halfway"
+	OldToNew        = "chain went on from the released klease to this one"
+	NewToOld        = "chain went on from this klease to the released one"
+	CommitLowered   = "late commit moved the offset back"
+	MendedQuietly   = "late commit mended with no new mark"
 )
 
 // MaxStall is how long a group may go without a commit that moves forward, while all brokers are up.
@@ -60,6 +95,15 @@ func (rs Records) Between(partition int32, start, next int64) []Record {
 	return rs[partition][find(start):find(max(start, next))]
 }
 
+// Holds reports whether the partition has r, with the same bytes.
+func (rs Records) Holds(partition int32, r Record) bool {
+	return slices.Contains(rs.Between(partition, r.Offset, r.Offset+1), r)
+}
+
+func (rs Records) has(partition int32, offset int64) bool {
+	return len(rs.Between(partition, offset, offset+1)) > 0
+}
+
 // Len counts the records.
 func (rs Records) Len() (n int) {
 	for _, records := range rs {
@@ -72,8 +116,23 @@ func (rs Records) Len() (n int) {
 type Evidence struct {
 	Acknowledged Records // in committed transactions
 	Aborted      Records
+	Compacted    Records // acknowledged, and followed by another with the same key, so that the log may have lost them
+	DeadLetters  Records // with their source's partition and offset
 	Events       []history.Event
-	Segments     []Segment
+	Segments     []Segment // all that were ever in the store, each partition's in order
+
+	// Wanted has the least that each of some of the report's Counts must be.
+	Wanted map[string]int
+
+	Attempts int           // that package retry was to give a record, or 0 if it did not run
+	PruneAge time.Duration // the --older-than
+	Upgraded int           // how many commands were to be upgraded
+
+	// Unproxied says that some builders' commits were not seen on the wire, and LateCommits that some commits were held back.
+	Unproxied, LateCommits bool
+
+	// Controlled says that a controller chose the builders' partitions, so that Kafka did not fence their commits.
+	Controlled bool
 
 	// Behind describes the partitions whose commit had not reached their end when time ran out.
 	Behind []string
@@ -87,11 +146,14 @@ type Report struct {
 	Broken   map[Rule]int
 	Examples map[Rule][]string
 
-	Stored, Lost, Repeated, Altered int // records, in the files
-	Leases, Claims, Delivered       int // of the lease workers
-	Commits                         int // that the broker accepted, counted by partition
-	Faults                          map[string]int
-	Errors                          int // that the workers were given
+	Stored, Lost, Repeated, Altered int            // records, in the files
+	Leases, Claims, Delivered       int            // of the lease workers
+	Commits                         int            // that the broker accepted, counted by partition
+	Ranges                          int            // that a worker finished, counted by partition
+	Counts                          map[string]int // of the faults, and of what else has happened
+	Lives, WorkingLives             int            // of the workers; those that got a partition
+	SlowestMend                     time.Duration  // of a late commit
+	Errors                          int            // that the workers were given
 	LongestStall                    time.Duration
 }
 
@@ -103,16 +165,28 @@ func (r *Report) violate(rule Rule, format string, args ...any) {
 
 // Run applies every rule.
 func Run(e Evidence) *Report {
-	r := &Report{Broken: map[Rule]int{}, Examples: map[Rule][]string{}, Faults: map[string]int{}}
+	r := &Report{Broken: map[Rule]int{}, Examples: map[Rule][]string{}, Counts: map[string]int{}}
 	r.checkChains(e.Segments)
 	r.checkRows(e)
-	leases, commits, pace := newLeases(r, e.Acknowledged), newCommits(r, e.Segments), newPace(r)
+	r.checkWrites(e)
+	r.checkGaps(e)
+	r.checkRetries(e)
+	r.checkResults(e)
+	r.checkPrunes(e)
+	r.checkUpgrade(e)
+	r.checkMends(e.Events)
+	r.countLives(e.Events)
+	leases, commits, ranges, pace := newLeases(r, e), newCommits(r, e), newRanges(r), newPace(r, e)
 	for _, event := range e.Events {
 		leases.see(event)
-		pace.see(event, commits.see(event, leases))
+		advanced := commits.see(event, leases)
+		if ranges.see(event, commits) {
+			advanced, event.Group = true, history.Builders
+		}
+		pace.see(event, advanced)
 		switch event.Kind {
-		case history.Fault:
-			r.Faults[event.Text]++
+		case history.Fault, history.Noted:
+			r.Counts[event.Text]++
 		case history.Failed:
 			r.Errors++
 		case history.Broke:
@@ -124,9 +198,16 @@ func Run(e Evidence) *Report {
 	for _, behind := range e.Behind {
 		r.violate(Progress, "after the faults had ended, %s", behind)
 	}
+	for _, name := range slices.Sorted(maps.Keys(e.Wanted)) {
+		if r.Counts[name] < e.Wanted[name] {
+			r.violate(Exercised, "%q happened %d times, and the run needs %d", name, r.Counts[name], e.Wanted[name])
+		}
+	}
 	return r
 }
 
 func who(e history.Event) string {
-	return fmt.Sprintf("worker %d at %s", e.Worker, e.At.Format("15:04:05.000"))
+	return fmt.Sprintf("worker %d at %s", e.Worker, clock(e.At))
 }
+
+func clock(t time.Time) string { return t.Format("15:04:05.000") }

@@ -69,8 +69,16 @@ func brokenAfter(c change) []Rule {
 var (
 	olderSent     = h.Event{Kind: h.CommitSent, ID: 3, Group: h.Leases, Next: 1}
 	olderAccepted = h.Event{Kind: h.CommitAccepted, ID: 3, Group: h.Leases, Next: 1}
+	lastBatch     = h.Event{Kind: h.Revoking, ID: 2, Start: 5, Next: 5}
 	tooLate       = time.Time{}.Add(MaxStall + time.Second)
 )
+
+func assigned(until int64) h.Event { return h.Event{Kind: h.Assigned, Next: until} }
+
+// finished is a result whose chain ends at 5.
+func finished(until, listed int64) h.Event {
+	return h.Event{Kind: h.Finished, Until: until, Next: 5, Listed: listed}
+}
 
 func TestWhatKleaseMayDoBreaksNoRule(t *testing.T) {
 	for name, c := range map[string]change{
@@ -79,13 +87,19 @@ func TestWhatKleaseMayDoBreaksNoRule(t *testing.T) {
 		"a lease in the life after a kill":    insert(releasing, h.Event{Kind: h.Acquired, Life: 1, ID: 1}),
 		"a claim that repeats marked records": insert(healed, h.Event{Kind: h.Claimed, Worker: 2, ID: 1, Start: 1}),
 		"an old commit that is refused":       insert(healed, olderSent),
+		"marks after the last batch":          insert(markedTop, lastBatch),
+		"a range that a later one overtook":   insert(healed, assigned(2), assigned(5), finished(2, 2)),
+		"an unfenced commit that moves back": func(e *Evidence) {
+			e.Controlled = true
+			insert(healed, h.Event{Kind: h.CommitSent, ID: 3, Group: h.Builders}, h.Event{Kind: h.CommitAccepted, ID: 3, Group: h.Builders})(e)
+		},
 		"commits answered out of order": func(e *Evidence) {
 			insert(releasing, olderAccepted)(e)
 			insert(leaseSent, olderSent)(e)
 		},
 		"a stall while a broker is down": func(e *Evidence) {
 			e.Events[healed].At = tooLate
-			insert(healed, h.Event{Kind: h.BrokerDown}, h.Event{Kind: h.BrokerUp, At: tooLate})(e)
+			insert(healed, h.Event{Kind: h.Down}, h.Event{Kind: h.Up, At: tooLate})(e)
 		},
 	} {
 		if got := brokenAfter(c); len(got) > 0 {
@@ -109,12 +123,23 @@ func TestEachFaultBreaksItsOwnRuleAndNoOther(t *testing.T) {
 			"an overlap":        func(e *Evidence) { e.Segments[0].End++ },
 			"rows out of order": func(e *Evidence) { slices.Reverse(e.Segments[0].Records) },
 		},
+		ExactRange: {
+			"a range that ends short":            insert(healed, assigned(6), finished(6, 6)),
+			"a range that ends late":             insert(healed, assigned(4), finished(4, 5)),
+			"a result before its file":           insert(stored, assigned(5), finished(5, 5)),
+			"a result that leaves a segment out": insert(healed, assigned(5), finished(5, 2)),
+		},
 		OneHolder: {"a second holder": insert(releasing, h.Event{Kind: h.Acquired, ID: 3})},
 		NoSkip: {
 			"a batch without a record":   func(e *Evidence) { e.Events[polled].Rows-- },
 			"a batch with other bytes":   func(e *Evidence) { e.Events[polled].Digest++ },
 			"a hole between batches":     insert(markedTop, h.Event{Kind: h.Polled, ID: 2, Start: 6, Next: 7}),
 			"a claim past unmarked work": insert(markedBottom, h.Event{Kind: h.Claimed, ID: 3, Start: 5}),
+		},
+		LastBatch: {
+			"a batch after the last":     insert(polled, h.Event{Kind: h.Revoking, ID: 2}),
+			"two last batches":           insert(markedTop, lastBatch, lastBatch),
+			"a last batch that moves on": insert(markedTop, h.Event{Kind: h.Revoking, ID: 2, Start: 5, Next: 6}),
 		},
 		AtLeastOnce: {"a record never marked": func(e *Evidence) { e.Events = e.Events[:markedBottom] }},
 		CommitMarked: {

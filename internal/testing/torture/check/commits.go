@@ -24,18 +24,27 @@ type commits struct {
 	stored  map[position]bool   // the ends of the files that the store has vouched for so far
 	highest map[groupPartition]int64
 
+	unfenced bool // the builders are in no group, so a slow one may move the commit back
+
+	// The commits of builders that have no proxy are judged by what the harness observes.
+	observing, late bool
+	anyEnd          map[position]bool
+	observed        map[int32]int64
+
 	// floors has the highest commit that was accepted before a request was sent. Of two requests
 	// that are in flight together, the wire does not show which the broker applied first.
 	floors map[commitID]int64
 }
 
-func newCommits(r *Report, segments []Segment) *commits {
+func newCommits(r *Report, e Evidence) *commits {
 	c := &commits{
 		report: r, ends: map[string]position{}, stored: map[position]bool{},
 		highest: map[groupPartition]int64{}, floors: map[commitID]int64{},
+		unfenced: e.Controlled, observing: e.Unproxied, late: e.LateCommits, anyEnd: map[position]bool{}, observed: map[int32]int64{},
 	}
-	for _, s := range segments {
-		c.ends[s.Name] = position{s.Partition, s.End}
+	for _, s := range e.Segments {
+		end := position{s.Partition, s.End}
+		c.ends[s.Name], c.anyEnd[end] = end, true
 	}
 	return c
 }
@@ -44,7 +53,7 @@ func newCommits(r *Report, segments []Segment) *commits {
 func (c *commits) see(e history.Event, l *leases) bool {
 	at, id := groupPartition{e.Group, e.Partition}, commitID{e.ID, e.Partition}
 	switch e.Kind {
-	case history.Stored:
+	case history.Stored, history.Created:
 		if end, ok := c.ends[e.Text]; ok {
 			c.stored[end] = true
 		}
@@ -53,19 +62,36 @@ func (c *commits) see(e history.Event, l *leases) bool {
 		if mark := l.marks[workerPartition{e.Worker, e.Partition}]; e.Group == history.Leases && e.Next > mark {
 			c.report.violate(CommitMarked, "%s: sent a commit of %d for partition %d, with its mark at %d", who(e), e.Next, e.Partition, mark)
 		}
-		if e.Group == history.Builders && !c.stored[position{e.Partition, e.Next}] {
+		// A range from 0 commits that, before it has stored anything.
+		if e.Group == history.Builders && !c.stored[position{e.Partition, e.Next}] && (e.Next > 0 || !c.unfenced) {
 			c.report.violate(CommitStored, "%s: sent a commit of %d for partition %d, where no stored segment ended", who(e), e.Next, e.Partition)
 		}
 	case history.CommitAccepted:
 		c.report.Commits++
-		if e.Next < c.floors[id] {
+		if e.Late && e.Next < c.highest[at] { // No client can prevent it. The next owner may rightly go on from there.
+			c.highest[at] = e.Next
+		} else if e.Next < c.floors[id] && (e.Group != history.Builders || !c.unfenced) {
 			c.report.violate(CommitRises, "%s: moved the commit of group %s for partition %d back from %d to %d", who(e), e.Group, e.Partition, c.floors[id], e.Next)
 		}
 		if e.Next > c.highest[at] {
 			c.highest[at] = e.Next
 			return true
 		}
+	case history.Observed:
+		return c.observing && e.Group == history.Builders && c.observe(e)
 	default:
 	}
 	return false
+}
+
+func (c *commits) observe(e history.Event) (advanced bool) {
+	before := c.observed[e.Partition]
+	c.observed[e.Partition] = e.Next
+	if e.Next > 0 && !c.anyEnd[position{e.Partition, e.Next}] {
+		c.report.violate(CommitStored, "at %s, the builders had committed %d of partition %d, where no segment ends", clock(e.At), e.Next, e.Partition)
+	}
+	if e.Next < before && !c.unfenced && !c.late {
+		c.report.violate(CommitRises, "at %s, the builders' commit for partition %d had gone back from %d to %d", clock(e.At), e.Partition, before, e.Next)
+	}
+	return e.Next > before
 }

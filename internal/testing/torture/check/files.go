@@ -3,8 +3,7 @@ package check
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
-	"io/fs"
+	"slices"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -15,46 +14,57 @@ import (
 
 // A Segment is a file, as parquet-go's own reader sees it.
 type Segment struct {
-	Name      string   `json:"-"`
-	Partition int32    `json:"partition"`
-	Start     int64    `json:"start"`
-	End       int64    `json:"end"`
-	Records   []Record `json:"-"`
+	Name      string    `json:"-"`
+	Partition int32     `json:"partition"`
+	Start     int64     `json:"start"`
+	End       int64     `json:"end"`
+	Skipped   []Range   `json:"skipped"`
+	Records   []Record  `json:"-"`
+	Written   time.Time `json:"-"` // as the store lists it
+	Bytes     int       `json:"-"`
+	Typed     bool      `json:"-"`
+	Released  bool      `json:"-"` // it is in Parquet's version 2, which only the first release writes
+}
+
+// A Range is offsets, End excluded.
+type Range struct {
+	Start int64 `json:"start"`
+	End   int64 `json:"end"`
+}
+
+func (s Segment) skips(offset int64) bool {
+	return slices.ContainsFunc(s.Skipped, func(r Range) bool { return r.Start <= offset && offset < r.End })
 }
 
 type row struct {
-	Partition int32  `parquet:"kafka_partition"`
-	Offset    int64  `parquet:"kafka_offset"`
-	Timestamp int64  `parquet:"kafka_timestamp,timestamp(millisecond)"`
-	Key       []byte `parquet:"key,optional"`
-	Value     []byte `parquet:"value,optional"`
-	Headers   []struct {
-		Key   []byte `parquet:"key"`
-		Value []byte `parquet:"value,optional"`
-	} `parquet:"headers,list"`
+	Partition int32    `parquet:"kafka_partition"`
+	Offset    int64    `parquet:"kafka_offset"`
+	Timestamp int64    `parquet:"kafka_timestamp,timestamp(millisecond)"`
+	Key       []byte   `parquet:"key,optional"`
+	Value     []byte   `parquet:"value,optional"`
+	Headers   []header `parquet:"headers,list"`
 }
 
-// ReadSegments reads the files that a user's glob would find, each partition's in the order of their names.
-func ReadSegments(store fs.FS) ([]Segment, error) {
-	names, err := fs.Glob(store, "*/*/*.parquet")
-	if err != nil {
-		return nil, err
-	}
-	segments := make([]Segment, len(names))
-	for i, name := range names {
-		if segments[i], err = readSegment(store, name); err != nil {
-			return nil, fmt.Errorf("reading %s: %w", name, err)
-		}
-	}
-	return segments, nil
+type header struct {
+	Key   []byte `parquet:"key"`
+	Value []byte `parquet:"value,optional"`
 }
 
-func readSegment(store fs.FS, name string) (Segment, error) {
-	s := Segment{Name: name}
-	data, err := fs.ReadFile(store, name)
-	if err != nil {
-		return s, err
+func readRows(file *parquet.File, isTyped bool) ([]row, error) {
+	if !isTyped {
+		return parquet.Read[row](file, file.Size())
 	}
+	typed, err := parquet.Read[typedRow](file, file.Size())
+	rows := make([]row, len(typed))
+	for i, t := range typed {
+		rows[i] = t.raw()
+	}
+	return rows, err
+}
+
+// ReadSegment reads a file's bytes.
+func ReadSegment(name string, written time.Time, data []byte) (Segment, error) {
+	s := Segment{Name: name, Written: written, Bytes: len(data)}
 	file, err := parquet.OpenFile(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		return s, err
@@ -63,7 +73,9 @@ func readSegment(store fs.FS, name string) (Segment, error) {
 	if err := json.Unmarshal([]byte(info), &s); err != nil {
 		return s, err
 	}
-	rows, err := parquet.Read[row](bytes.NewReader(data), int64(len(data)))
+	_, s.Typed = file.Schema().Lookup("kafka_error")
+	s.Released = file.Metadata().Version == 2
+	rows, err := readRows(file, s.Typed)
 	for _, row := range rows {
 		r := kgo.Record{Partition: row.Partition, Offset: row.Offset, Timestamp: time.UnixMilli(row.Timestamp), Key: row.Key, Value: row.Value}
 		for _, h := range row.Headers {

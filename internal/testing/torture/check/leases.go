@@ -1,6 +1,10 @@
 package check
 
-import "github.com/klease-io/klease/internal/testing/torture/history"
+import (
+	"slices"
+
+	"github.com/klease-io/klease/internal/testing/torture/history"
+)
 
 type process struct{ worker, life int }
 
@@ -17,13 +21,14 @@ type workerPartition struct {
 type claim struct {
 	partition       int32
 	delivered, mark int64
+	revoking        bool
 	done            map[int64]int64 // the ranges above the mark, from start to next
 }
 
 // leases follows the lease workers through the history, and works out their marks for itself.
 type leases struct {
-	report       *Report
-	acknowledged Records
+	report                  *Report
+	acknowledged, compacted Records
 
 	holders  map[process]map[int64]bool
 	claims   map[claimID]*claim
@@ -31,9 +36,9 @@ type leases struct {
 	finished map[int32]int64           // all below was marked, by one worker or another
 }
 
-func newLeases(r *Report, acknowledged Records) *leases {
+func newLeases(r *Report, e Evidence) *leases {
 	return &leases{
-		report: r, acknowledged: acknowledged,
+		report: r, acknowledged: e.Acknowledged, compacted: e.Compacted,
 		holders: map[process]map[int64]bool{}, claims: map[claimID]*claim{},
 		marks: map[workerPartition]int64{}, finished: map[int32]int64{},
 	}
@@ -60,6 +65,8 @@ func (l *leases) see(e history.Event) {
 		}
 	case history.Polled:
 		l.polled(e, l.claims[claimID{by, e.ID}])
+	case history.Revoking:
+		l.revoking(e, l.claims[claimID{by, e.ID}])
 	case history.Marking:
 		l.marking(e, l.claims[claimID{by, e.ID}])
 	default:
@@ -68,12 +75,25 @@ func (l *leases) see(e history.Event) {
 
 func (l *leases) polled(e history.Event, c *claim) {
 	l.report.Delivered += e.Rows
+	if c.revoking {
+		l.report.violate(LastBatch, "%s: a claim on partition %d was given %d to %d after its last batch", who(e), c.partition, e.Start, e.Next)
+	}
 	if e.Start != c.delivered || e.Next <= e.Start {
 		l.report.violate(NoSkip, "%s: a claim on partition %d stood at %d, and was given %d to %d", who(e), c.partition, c.delivered, e.Start, e.Next)
 	}
 	c.delivered = e.Next
 
-	want := l.acknowledged.Between(c.partition, e.Start, e.Next)
+	want := l.acknowledged.Between(c.partition, e.Start+e.Skipped, e.Next)
+	if e.Offsets != nil {
+		all := len(want)
+		want = slices.DeleteFunc(slices.Clone(want), func(r Record) bool {
+			_, given := slices.BinarySearch(e.Offsets, r.Offset)
+			return !given && l.compacted.has(c.partition, r.Offset)
+		})
+		if len(want) < all {
+			l.report.Counts[BatchCompacted]++
+		}
+	}
 	var digest history.Digest
 	for _, record := range want {
 		digest = digest.Then(record.Digest)
@@ -82,6 +102,18 @@ func (l *leases) polled(e history.Event, c *claim) {
 		l.report.violate(NoSkip, "%s: the %d records given for %d to %d of partition %d are not the %d that were acknowledged",
 			who(e), e.Rows, e.Start, e.Next, c.partition, len(want))
 	}
+}
+
+func (l *leases) revoking(e history.Event, c *claim) {
+	l.report.Counts[LastBatchGiven]++
+	if c.revoking {
+		l.report.violate(LastBatch, "%s: a claim on partition %d was given a second last batch", who(e), c.partition)
+	}
+	if e.Rows > 0 || e.Start != c.delivered || e.Next != c.delivered {
+		l.report.violate(LastBatch, "%s: a claim on partition %d stood at %d, and its last batch has %d records from %d to %d",
+			who(e), c.partition, c.delivered, e.Rows, e.Start, e.Next)
+	}
+	c.revoking = true
 }
 
 func (l *leases) marking(e history.Event, c *claim) {

@@ -1,5 +1,31 @@
 package check
 
+import "sort"
+
+func byPartition(segments []Segment) map[int32][]Segment {
+	chains := map[int32][]Segment{}
+	for _, s := range segments {
+		chains[s.Partition] = append(chains[s.Partition], s)
+	}
+	return chains
+}
+
+func byName(segments []Segment) map[string]Segment {
+	named := map[string]Segment{}
+	for _, s := range segments {
+		named[s.Name] = s
+	}
+	return named
+}
+
+// covering returns the segment whose range has offset, or else an empty one.
+func covering(chain []Segment, offset int64) Segment {
+	if i := sort.Search(len(chain), func(i int) bool { return chain[i].End > offset }); i < len(chain) && chain[i].Start <= offset {
+		return chain[i]
+	}
+	return Segment{}
+}
+
 func (r *Report) checkChains(segments []Segment) {
 	ends := map[int32]int64{}
 	for _, s := range segments {
@@ -7,9 +33,15 @@ func (r *Report) checkChains(segments []Segment) {
 			r.violate(Chain, "%s covers %d to %d, after a chain that ends at %d", s.Name, s.Start, s.End, ends[s.Partition])
 		}
 		ends[s.Partition] = s.End
+		if s.Typed {
+			r.Counts[TypedSegment]++
+		}
+		if s.Bytes > 8<<20 { // S3 gets it in parts.
+			r.Counts[LargeSegment]++
+		}
 		from := s.Start
 		for _, record := range s.Records {
-			if record.Offset < from || record.Offset >= s.End {
+			if record.Offset < from || record.Offset >= s.End || s.skips(record.Offset) {
 				r.violate(Chain, "%s covers %d to %d, and has offset %d out of place", s.Name, s.Start, s.End, record.Offset)
 			}
 			from = record.Offset + 1
@@ -18,7 +50,7 @@ func (r *Report) checkChains(segments []Segment) {
 }
 
 func (r *Report) checkRows(e Evidence) {
-	stored := Records{}
+	stored, chains := Records{}, byPartition(e.Segments)
 	for _, s := range e.Segments {
 		stored[s.Partition] = append(stored[s.Partition], s.Records...)
 	}
@@ -28,6 +60,10 @@ func (r *Report) checkRows(e Evidence) {
 	for partition, records := range e.Acknowledged {
 		for _, want := range records {
 			switch got := stored.Between(partition, want.Offset, want.Offset+1); {
+			case len(got) == 0 && covering(chains[partition], want.Offset).skips(want.Offset):
+				r.Counts[RecordExpired]++ // checkGaps holds the range against the log.
+			case len(got) == 0 && covering(chains[partition], want.Offset).Name != "" && e.Compacted.has(partition, want.Offset):
+				r.Counts[RecordCompacted]++
 			case len(got) == 0:
 				r.Lost++
 				r.violate(ExactlyOnce, "offset %d of partition %d is in no file", want.Offset, partition)
@@ -43,8 +79,8 @@ func (r *Report) checkRows(e Evidence) {
 	for partition, records := range stored {
 		for _, got := range records {
 			switch {
-			case len(e.Acknowledged.Between(partition, got.Offset, got.Offset+1)) > 0:
-			case len(e.Aborted.Between(partition, got.Offset, got.Offset+1)) > 0:
+			case e.Acknowledged.has(partition, got.Offset):
+			case e.Aborted.has(partition, got.Offset):
 				r.violate(NoAborted, "offset %d of partition %d was aborted, and is stored", got.Offset, partition)
 			default:
 				r.violate(NoAborted, "offset %d of partition %d was never committed by the producer, and is stored", got.Offset, partition)

@@ -13,10 +13,11 @@ import (
 	"time"
 )
 
-// The two groups that read the topic.
+// The groups that read the topic.
 const (
 	Builders = "builders"
 	Leases   = "leases"
+	Retries  = "retries"
 )
 
 // A Kind says what happened, and so which fields of an Event are set.
@@ -24,24 +25,60 @@ type Kind string
 
 // An event that grants something is written after the fact, and one that gives something up before it.
 const (
+	Born      Kind = "born"      // a worker has started
 	Acquired  Kind = "acquired"  // ID is the lease
 	Releasing Kind = "releasing" // ID is the lease
 	Claimed   Kind = "claimed"   // ID is the claim; Partition, Start
-	Polled    Kind = "polled"    // ID is the claim; Start, Next, Rows, Digest
+	Polled    Kind = "polled"    // ID is the claim; Start, Next, Rows, Digest, Skipped, and under compaction Offsets
+	Revoking  Kind = "revoking"  // ID is the claim; Start, Next and Rows are its last batch's
 	Marking   Kind = "marking"   // ID is the claim; Start, Next
-	Stored    Kind = "stored"    // Text is a name that the store has vouched for
 	Failed    Kind = "failed"    // Text is an error that a fault may explain
 
-	CommitSent     Kind = "commit-sent"     // ID is the request; Group, Partition, Next
-	CommitAccepted Kind = "commit-accepted" // the same, once the broker has said yes
+	Creating Kind = "creating" // Text is a name in the store
+	Created  Kind = "created"  // Text is a name that the store says this call has made
+	Stored   Kind = "stored"   // Text is a name that the store has vouched for in another way
 
-	Began      Kind = "began"       // the faults begin
-	Fault      Kind = "fault"       // Text is its name
-	BrokerDown Kind = "broker-down" // until BrokerUp, nothing has to move
-	BrokerUp   Kind = "broker-up"
-	Healed     Kind = "healed" // the faults are over
+	Handled Kind = "handled" // by the handler of package retry; Partition, Start is the offset, Digest
+	Refused Kind = "refused" // the same, with an error; Text is Permanent if it is that
+
+	Asked    Kind = "asked"    // ID is an assignment that klease worker has shown to know of
+	Answered Kind = "answered" // ID is the assignment
+	Reported Kind = "reported" // Text is a segment in a result; Start, Next, Rows
+	Stopped  Kind = "stopped"  // a process has exited with 0
+
+	Pruning  Kind = "pruning"  // klease prune is about to start
+	Vanished Kind = "vanished" // Text is a name that was in the store before it, and not after
+	Pruned   Kind = "pruned"   // follows those; Text is Whole if it exited with 0
+
+	Stage Kind = "stage" // of an upgrade; Text has a letter for each command, Old or New
+
+	Assigned Kind = "assigned" // by the controller; Partition, Start, Next
+	Finished Kind = "finished" // Partition, Start and Until are the range; Next is the chain's end, and Listed that of the result's segments
+
+	CommitSent     Kind = "commit-sent"     // ID is the request; Group, Partition, Next, Late
+	CommitAccepted Kind = "commit-accepted" // the same, once the broker has said yes
+	Observed       Kind = "observed"        // Group, Partition; Next is the commit, as the broker told the harness
+	MendDue        Kind = "mend-due"        // the same, when the sender of a late commit has had its time to mend it
+	LogStart       Kind = "log-start"       // Partition; Start is where the harness is about to have its log start
+
+	Began  Kind = "began" // the faults begin
+	Fault  Kind = "fault" // Text is its name
+	Noted  Kind = "noted" // Text is something else that the report counts
+	Down   Kind = "down"  // a broker, or if Text says so MinIO; until it is Up, nothing has to move
+	Up     Kind = "up"
+	Healed Kind = "healed" // the faults are over
 
 	Broke Kind = "broke" // Text is a crash, a hang or an error that no fault explains
+)
+
+// Words in an Event's Text.
+const (
+	Permanent = "permanent"
+	Whole     = "whole"
+	Old       = "o"
+	New       = "n"
+	Kill      = "kill -9"
+	MinIO     = "MinIO"
 )
 
 // An Event is a line of the history.
@@ -55,7 +92,12 @@ type Event struct {
 	Partition int32     `json:"partition,omitempty"`
 	Start     int64     `json:"start,omitempty"`
 	Next      int64     `json:"next,omitempty"`
+	Until     int64     `json:"until,omitempty"`
+	Listed    int64     `json:"listed,omitempty"`
 	Rows      int       `json:"rows,omitempty"`
+	Skipped   int64     `json:"skipped,omitempty"`
+	Offsets   []int64   `json:"offsets,omitzero"`
+	Late      bool      `json:"late,omitempty"` // the proxy held the request back
 	Digest    Digest    `json:"digest,omitempty"`
 	Text      string    `json:"text,omitempty"`
 }

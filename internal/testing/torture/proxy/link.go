@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,10 +12,8 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/history"
 )
 
-const (
-	lastWord = 6 * time.Second // for a broker to answer a commit whose sender has gone
-	lateBy   = 2 * time.Second // time enough for a retry and a newer commit
-)
+// lastWord is for a broker to answer a commit whose sender has gone.
+const lastWord = 6 * time.Second
 
 // A link is one connection to a broker.
 type link struct {
@@ -25,12 +21,13 @@ type link struct {
 	client, broker net.Conn
 
 	inFlight sync.Mutex
-	commits  map[uint32]commit // by correlation ID
+	awaited  map[uint32]awaited // by correlation ID
 }
 
-type commit struct {
-	version int16
-	sent    map[int32]history.Event // by partition; there is one topic
+// An awaited answer is one to a commit.
+type awaited struct {
+	response kmsg.Response
+	heard    func()
 }
 
 func (l *link) run() {
@@ -40,7 +37,7 @@ func (l *link) run() {
 
 	l.inFlight.Lock()
 	deadline := time.Now()
-	if len(l.commits) > 0 {
+	if len(l.awaited) > 0 {
 		deadline = deadline.Add(lastWord)
 	}
 	l.inFlight.Unlock()
@@ -57,10 +54,7 @@ func (l *link) carryRequests() {
 		if l.is(BlackHole) {
 			continue
 		}
-		if kmsg.Key(binary.BigEndian.Uint16(request)) == kmsg.OffsetCommit {
-			request = l.sendCommit(request)
-		}
-		if _, err := l.broker.Write(framed(request)); err != nil {
+		if _, err := l.broker.Write(framed(l.send(request))); err != nil {
 			return
 		}
 	}
@@ -73,9 +67,9 @@ func (l *link) carryAnswers() {
 		if err != nil {
 			return
 		}
-		switch wasCommit := l.hearCommit(answer); {
+		switch wasCommit := l.hear(answer); {
 		case wasCommit && l.is(LoseAnswers):
-			l.log.Add(history.Event{Kind: history.Fault, Worker: l.worker, Text: "answer to a commit lost"})
+			l.log.Add(history.Event{Kind: history.Fault, Worker: l.worker, Text: AnswerLost})
 			return
 		case !l.is(BlackHole):
 			_, _ = l.client.Write(framed(answer)) // With the client gone, there may still be a commit to hear.
@@ -83,71 +77,55 @@ func (l *link) carryAnswers() {
 	}
 }
 
-// sendCommit puts a commit in the history, and returns what the broker is to get.
-func (l *link) sendCommit(frame []byte) []byte {
-	req := kmsg.OffsetCommitRequest{Version: int16(binary.BigEndian.Uint16(frame[2:]))}
+// send looks at a request, and returns what the broker is to get.
+func (l *link) send(frame []byte) []byte {
+	key := kmsg.Key(binary.BigEndian.Uint16(frame))
+	switch key {
+	case kmsg.OffsetCommit, kmsg.JoinGroup, kmsg.Heartbeat, kmsg.ConsumerGroupHeartbeat:
+	default:
+		return frame
+	}
+	req := key.Request()
+	req.SetVersion(int16(binary.BigEndian.Uint16(frame[2:])))
 	body := 10 + int(binary.BigEndian.Uint16(frame[8:])) // past the client ID
 	if req.IsFlexible() {
 		body++
 	}
-	l.understood(req.ReadFrom(frame[body:]))
-	if l.mode.CompareAndSwap(int32(DelayCommit), int32(Pass)) {
-		hangUp(l.client)
-		time.Sleep(lateBy)
-	}
+	l.understood(key, req.ReadFrom(frame[body:]))
 
-	c := commit{req.Version, map[int32]history.Event{}}
-	n, refuse := l.requests.Add(1), l.is(RefuseCommits)
-	for _, t := range req.Topics {
-		for i, p := range t.Partitions {
-			c.sent[p.Partition] = history.Event{
-				Kind: history.CommitSent, Worker: l.worker, ID: n*100 + int64(l.worker), Group: req.Group, Partition: p.Partition, Next: p.Offset,
-				Text: fmt.Sprintf("member %s, generation %d", req.MemberID, req.Generation),
-			}
-			l.log.Add(c.sent[p.Partition])
-			if refuse && (n+int64(i))%4 != 0 {
-				t.Partitions[i].Metadata = new(strings.Repeat("x", 5000)) // over offset.metadata.max.bytes
-				l.log.Add(history.Event{Kind: history.Fault, Worker: l.worker, Text: "commit refused"})
-			}
-		}
+	commit, ok := req.(*kmsg.OffsetCommitRequest)
+	if !ok {
+		l.seeMember(req)
+		return frame
 	}
+	answer := l.sendCommit(commit)
 	l.inFlight.Lock()
 	defer l.inFlight.Unlock()
-	l.commits[binary.BigEndian.Uint32(frame[4:])] = c
-	if refuse {
-		return req.AppendTo(slices.Clone(frame[:body]))
-	}
-	return frame
+	l.awaited[binary.BigEndian.Uint32(frame[4:])] = answer
+	return commit.AppendTo(frame[:body:body])
 }
 
-// hearCommit reports whether frame answers a commit, and puts what was accepted in the history.
-func (l *link) hearCommit(frame []byte) bool {
+// hear reports whether frame answers a commit.
+func (l *link) hear(frame []byte) bool {
 	correlation := binary.BigEndian.Uint32(frame)
 	l.inFlight.Lock()
-	c, ok := l.commits[correlation]
-	delete(l.commits, correlation)
+	a, ok := l.awaited[correlation]
+	delete(l.awaited, correlation)
 	l.inFlight.Unlock()
 	if !ok {
 		return false
 	}
-	resp, body := kmsg.OffsetCommitResponse{Version: c.version}, 4
-	if resp.IsFlexible() {
+	key, body := kmsg.Key(a.response.Key()), 4
+	if a.response.IsFlexible() {
 		body++
 	}
-	l.understood(resp.ReadFrom(frame[body:]))
-	for _, t := range resp.Topics {
-		for _, p := range t.Partitions {
-			if e := c.sent[p.Partition]; p.ErrorCode == 0 {
-				e.Kind, e.Text = history.CommitAccepted, ""
-				l.log.Add(e)
-			}
-		}
-	}
+	l.understood(key, a.response.ReadFrom(frame[body:]))
+	a.heard()
 	return true
 }
 
-func (l *link) understood(err error) {
+func (l *link) understood(key kmsg.Key, err error) {
 	if err != nil {
-		l.log.Add(history.Event{Kind: history.Broke, Worker: l.worker, Text: "cannot read a commit on the wire: " + err.Error()})
+		l.log.Add(history.Event{Kind: history.Broke, Worker: l.worker, Text: fmt.Sprintf("cannot read %s on the wire: %v", key.Name(), err)})
 	}
 }

@@ -25,7 +25,6 @@ const (
 	BlackHole          // nothing gets through, either way
 	RefuseCommits      // the broker refuses them, for all partitions or some
 	LoseAnswers        // the broker gets each commit, and the connection drops in place of its answer
-	DelayCommit        // the next commit loses its connection and arrives late; then the mode is Pass
 )
 
 // A Proxy serves one worker, through all its lives.
@@ -40,6 +39,8 @@ type Proxy struct {
 
 	mu      sync.Mutex
 	clients map[net.Conn]bool
+	members map[string]heartbeat  // the last of each group
+	traps   map[string]chan *Held // by group
 }
 
 // Listen starts a Proxy on loopback. It connects to the given brokers and to nothing else.
@@ -48,7 +49,7 @@ func Listen(worker int, brokers []string, log *history.Log) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{worker: worker, brokers: brokers, log: log, listener: listener, clients: map[net.Conn]bool{}}
+	p := &Proxy{worker: worker, brokers: brokers, log: log, listener: listener, clients: map[net.Conn]bool{}, members: map[string]heartbeat{}, traps: map[string]chan *Held{}}
 	p.serving.Go(func() {
 		for {
 			client, err := listener.Accept()
@@ -135,7 +136,7 @@ func (p *Proxy) serve(client net.Conn) {
 	if !p.is(BlackHole) {
 		_, _ = client.Write(framed(nil)) // If it has gone, the next read says so.
 	}
-	(&link{Proxy: p, client: client, broker: broker, commits: map[uint32]commit{}}).run()
+	(&link{Proxy: p, client: client, broker: broker, awaited: map[uint32]awaited{}}).run()
 }
 
 func hangUp(c io.Closer) { _ = c.Close() }

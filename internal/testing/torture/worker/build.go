@@ -2,16 +2,20 @@ package worker
 
 import (
 	"context"
+	"log/slog"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/klease-io/klease/internal/testing/torture/history"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/parquet"
+	"github.com/klease-io/klease/segment/typed"
 )
 
 // newBuilder gives each worker its own way to cut, so that rivals seldom agree on a segment's end.
-func (w *worker) newBuilder() (*segment.Builder, error) {
-	store, err := w.openStore()
+func (w *worker) newBuilder(ctx context.Context, logger *slog.Logger) (*segment.Builder, error) {
+	store, err := w.openStore(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -22,9 +26,26 @@ func (w *worker) newBuilder() (*segment.Builder, error) {
 		{MaxRows: 1100, MaxMemory: 64 << 10}, // It spills.
 	}
 	cfg := limits[w.Worker%len(limits)]
-	cfg.Store, cfg.SpillDir = store, w.Dir
-	cfg.Format = parquet.Format{Compression: []parquet.Compression{parquet.Snappy, parquet.Zstd}[w.Worker%2]}
+	if w.Backlog { // One segment fits in memory, and those of all its partitions do not.
+		cfg = segment.Config{MaxBytes: int64(9+2*(w.Worker%5)) << 20, MaxMemory: 20 << 20}
+	}
+	cfg.Store, cfg.SpillDir, cfg.Grace = store, w.Dir, w.Grace
+	if cfg.Format, err = w.format(logger); err != nil {
+		return nil, err
+	}
 	return segment.NewBuilder(w.pool, cfg)
+}
+
+func (w *worker) format(logger *slog.Logger) (segment.Format, error) {
+	compression := []parquet.Compression{parquet.Snappy, parquet.Zstd}[w.Worker%2]
+	if w.Registry == "" {
+		return parquet.Format{Compression: compression}, nil
+	}
+	registry, err := sr.NewClient(sr.URLs(w.Registry))
+	if err != nil {
+		return nil, err
+	}
+	return typed.New(typed.Config{Registry: registry, DropRaw: w.Worker%4 < 2, Compression: compression, Logger: logger})
 }
 
 // build runs short assignments, one after another.
@@ -32,12 +53,14 @@ func (w *worker) build(ctx context.Context, builder *segment.Builder) {
 	random := w.random(1)
 	for ctx.Err() == nil {
 		job := segment.Assignment{Key: w.key(history.Builders), MaxDuration: 300*time.Millisecond + upTo(random, 2*time.Second), Stop: ctx.Done()}
-		if random.IntN(2) == 0 {
+		if w.Backlog {
+			job.MaxDuration *= 8
+		} else if random.IntN(2) == 0 {
 			job.MaxRecords = 1 + random.Int64N(3000)
 		}
 		_, err := builder.Run(context.WithoutCancel(ctx), job)
 		w.note(err)
-		if random.IntN(30) == 0 {
+		if random.IntN(30) == 0 && !w.Steady {
 			pause(ctx, idleTimeout/2+upTo(random, idleTimeout)) // The reaper may come first.
 		}
 	}

@@ -20,7 +20,7 @@ func (w *worker) contend(ctx context.Context, random *rand.Rand) {
 		if random.IntN(4) == 0 {
 			acquire = w.pool.TryAcquire
 		}
-		l, err := acquire(ctx, key)
+		l, err := acquire(ctx, key, pool.Grace(w.Grace))
 		if err != nil {
 			if ctx.Err() == nil && !errors.Is(err, pool.ErrInUse) {
 				w.note(err)
@@ -33,7 +33,7 @@ func (w *worker) contend(ctx context.Context, random *rand.Rand) {
 		t := task{worker: w, lease: l, random: random, claims: map[*lease.Claim]int64{}}
 		t.run(ctx)
 		w.log.Add(history.Event{Kind: history.Releasing, ID: id})
-		if random.IntN(150) == 0 {
+		if random.IntN(150) == 0 && !w.Steady {
 			w.note(w.pool.Evict(context.WithoutCancel(ctx), key))
 		}
 		l.Release()
@@ -71,7 +71,10 @@ func (t task) run(ctx context.Context) {
 			break
 		}
 		pieces = append(pieces, t.receive(b)...)
-		if t.random.IntN(3) == 0 {
+		if b.Last && t.random.IntN(5) == 0 {
+			pause(ctx, upTo(t.random, 2*t.Grace)) // It may miss the grace.
+		}
+		if b.Last || t.random.IntN(3) == 0 {
 			t.mark(pieces)
 			pieces = nil
 		}
@@ -96,13 +99,23 @@ func (t task) receive(b lease.Batch) []piece {
 		t.claims[b.Claim] = t.ids.Add(1)
 		t.log.Add(history.Event{Kind: history.Claimed, ID: t.claims[b.Claim], Partition: b.Claim.Partition(), Start: b.Claim.Start()})
 	}
+	if b.Last {
+		t.log.Add(history.Event{Kind: history.Revoking, ID: t.claims[b.Claim], Start: b.Start, Next: b.Next, Rows: len(b.Records)})
+		return nil
+	}
 	var digest history.Digest
+	var offsets []int64
+	if t.Compacted {
+		offsets = make([]int64, 0, len(b.Records))
+	}
 	for _, r := range b.Records {
-		digest = digest.Then(history.Of(r))
+		if digest = digest.Then(history.Of(r)); t.Compacted {
+			offsets = append(offsets, r.Offset)
+		}
 	}
 	t.log.Add(history.Event{
 		Kind: history.Polled, ID: t.claims[b.Claim], Partition: b.Claim.Partition(),
-		Start: b.Start, Next: b.Next, Rows: len(b.Records), Digest: digest,
+		Start: b.Start, Next: b.Next, Rows: len(b.Records), Digest: digest, Skipped: b.Skipped, Offsets: offsets,
 	})
 	if len(b.Records) < 2 {
 		return []piece{{b.Claim, b.Start, b.Next}}

@@ -34,10 +34,22 @@ func (b *Bucket) Client() *awss3.Client {
 	})
 }
 
-func (w *worker) openStore() (store segment.Store, err error) {
+// openBucket waits for a MinIO that is being restarted.
+func (w *worker) openBucket(ctx context.Context) (segment.Store, error) {
+	for {
+		store, err := s3.New(ctx, w.Bucket.Client(), "s3://"+w.Bucket.Name)
+		if err == nil || ctx.Err() != nil {
+			return store, err
+		}
+		w.note(err)
+		pause(ctx, 200*time.Millisecond)
+	}
+}
+
+func (w *worker) openStore(ctx context.Context) (store segment.Store, err error) {
 	dir := filepath.Join(w.Dir, StoreDir)
 	if w.Bucket != nil {
-		store, err = s3.New(context.Background(), w.Bucket.Client(), "s3://"+w.Bucket.Name)
+		store, err = w.openBucket(ctx)
 	} else {
 		store, err = segment.OpenDir(dir)
 	}
@@ -58,9 +70,10 @@ type witnessed struct {
 }
 
 func (s witnessed) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	s.log.Add(history.Event{Kind: history.Creating, Text: name})
 	err := s.Store.Create(ctx, name, write)
 	if err == nil {
-		s.log.Add(history.Event{Kind: history.Stored, Text: name})
+		s.log.Add(history.Event{Kind: history.Created, Text: name})
 	}
 	return err
 }

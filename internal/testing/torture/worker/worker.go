@@ -1,5 +1,5 @@
 // Package worker is the program under torture. It uses klease as a user would: one pool, with a
-// segment builder in one group and plain leases in another.
+// segment builder in one group, plain leases in another, and perhaps package retry in a third.
 package worker
 
 import (
@@ -19,6 +19,7 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/proxy"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
+	"github.com/klease-io/klease/segment"
 )
 
 // What the workers and the harness agree on.
@@ -34,17 +35,45 @@ const (
 	contenders  = 3
 )
 
+// A Protocol is how a group rebalances.
+type Protocol string
+
+// The protocols.
+const (
+	Cooperative Protocol = "cooperative"
+	Eager       Protocol = "eager"
+	KIP848      Protocol = "kip848"
+)
+
+// Option is nil for a Protocol that is none of those.
+func (p Protocol) Option() kgo.Opt {
+	return map[Protocol]kgo.Opt{
+		Cooperative: kgo.Balancers(kgo.CooperativeStickyBalancer()),
+		Eager:       kgo.Balancers(kgo.RangeBalancer()),
+		KIP848:      kgo.ServerSideBalancer(),
+	}[p]
+}
+
 // A Spec tells a worker all that it needs.
 type Spec struct {
-	Seed         uint64
-	Worker, Life int
-	Dir          string
-	Brokers      string
-	Proxy        string
-	KIP848       bool
-	Bucket       *Bucket // nil for a directory store
-	Faults       bool
-	Overwrite    bool // the planted bug
+	Seed                uint64
+	Worker, Life        int
+	Dir                 string
+	Brokers             string
+	Proxy               string
+	Protocol            Protocol
+	Static              bool
+	Controlled          bool // its builder takes jobs, and joins no group
+	NoBuilder           bool // the commands do the building
+	Backlog             bool // its builder has large segments and little memory
+	Retry               bool // it runs package retry too
+	Steady              bool // it keeps its consumers, so that only faults cause a rebalance
+	SkipGaps, Compacted bool
+	Grace               time.Duration
+	Registry            string  // its URL; empty for raw segments
+	Bucket              *Bucket // nil for a directory store
+	Faults              bool
+	Overwrite           bool // the planted bug
 
 	RebalanceTimeout time.Duration
 }
@@ -62,6 +91,7 @@ func Run(ctx context.Context, spec Spec, logger *slog.Logger) (err error) {
 	if w.log, err = history.Open(filepath.Join(spec.Dir, HistoryFile), spec.Worker, spec.Life); err != nil {
 		return err
 	}
+	w.log.Add(history.Event{Kind: history.Born})
 	w.pool, err = pool.New(pool.Config{
 		IdleTimeout: idleTimeout,
 		JournalDir:  filepath.Join(spec.Dir, fmt.Sprint("journal-", spec.Worker)),
@@ -71,13 +101,27 @@ func Run(ctx context.Context, spec Spec, logger *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
-	builder, err := w.newBuilder()
-	if err != nil {
+	builder, err := w.newBuilder(ctx, logger)
+	if ctx.Err() != nil {
+		w.note(w.pool.Close(context.WithoutCancel(ctx)))
+		return nil
+	} else if err != nil {
 		return err
 	}
 
 	var loops sync.WaitGroup
-	loops.Go(func() { w.build(ctx, builder) })
+	if w.Controlled {
+		loops.Go(func() {
+			if err := w.takeJobs(ctx, builder); err != nil {
+				w.log.Add(history.Event{Kind: history.Broke, Text: err.Error()})
+			}
+		})
+	} else if !w.NoBuilder {
+		loops.Go(func() { w.build(ctx, builder) })
+	}
+	if w.Retry {
+		loops.Go(func() { w.retry(ctx) })
+	}
 	for i := range contenders {
 		loops.Go(func() { w.contend(ctx, w.random(2+i)) })
 	}
@@ -89,15 +133,16 @@ func Run(ctx context.Context, spec Spec, logger *slog.Logger) (err error) {
 func (w *worker) consumer(context.Context, pool.Key) (pool.ConsumerConfig, error) {
 	options := []kgo.Opt{
 		kgo.Dialer(proxy.Dialer(w.Proxy)),
+		w.Protocol.Option(),
 		kgo.SessionTimeout(SessionTimeout),
 		kgo.RebalanceTimeout(w.RebalanceTimeout),
 		kgo.HeartbeatInterval(SessionTimeout / 10),
 		kgo.FetchMaxPartitionBytes(128 << 10),
 	}
-	if w.KIP848 {
-		options = append(options, kgo.ServerSideBalancer())
+	if w.Static {
+		options = append(options, kgo.InstanceID(fmt.Sprint("worker-", w.Worker)))
 	}
-	return pool.ConsumerConfig{Options: options}, nil
+	return pool.ConsumerConfig{Options: options, SkipGaps: w.SkipGaps}, nil
 }
 
 func (w *worker) key(group string) pool.Key {
@@ -108,17 +153,18 @@ func (w *worker) random(stream int) *rand.Rand {
 	return rand.New(rand.NewPCG(w.Seed, uint64(w.Worker<<40|w.Life<<8|stream)))
 }
 
-// note puts an error in the history. No run deletes or truncates anything, so an error that
-// says so is a false alarm, and with no faults so is any but news of a rebalance.
+// note puts an error in the history. No run truncates a log, and under retention gaps are skipped, so an error
+// that says otherwise is a false alarm, and with no faults so is any but news of a rebalance.
 func (w *worker) note(err error) {
 	if err == nil {
 		return
 	}
 	_, outside := errors.AsType[*lease.OutOfRangeError](err)
 	_, truncated := errors.AsType[*kgo.ErrDataLoss](err)
+	_, gap := errors.AsType[*segment.GapError](err)
 	rebalance := errors.Is(err, lease.ErrClaimEnded) || errors.Is(err, lease.ErrCommitPending)
 	kind := history.Failed
-	if outside || truncated || errors.Is(err, lease.ErrTopicRecreated) || errors.Is(err, lease.ErrEnded) || !w.Faults && !rebalance {
+	if outside || truncated || gap || errors.Is(err, lease.ErrTopicRecreated) || errors.Is(err, lease.ErrEnded) || !w.Faults && !rebalance {
 		kind = history.Broke
 	}
 	w.log.Add(history.Event{Kind: kind, Text: err.Error()})

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/klease-io/klease/internal/testing/torture/check"
+	"github.com/klease-io/klease/internal/testing/torture/history"
+	"github.com/klease-io/klease/internal/testing/torture/proxy"
+	"github.com/klease-io/klease/internal/testing/torture/worker"
+)
+
+// gather fills in the evidence, once the workers are gone.
+func (t *trial) gather(ctx context.Context, e *check.Evidence) (err error) {
+	e.Controlled, e.Unproxied, e.LateCommits, e.PruneAge, e.Wanted = t.controlled, t.commands > 0, t.lateCommits, t.prune, t.wanted()
+	if t.upgrade {
+		e.Upgraded = t.commands
+	}
+	if t.witness == nil {
+		if t.witness, err = startWitness(t.brokers, worker.Topic, asItIs); err != nil {
+			return err
+		}
+	}
+	log, err := t.testimony(ctx, t.witness, worker.Topic)
+	if err != nil {
+		return err
+	}
+	if err := t.source.settle(log, e); err != nil {
+		return err
+	}
+	if t.retry {
+		letters, err := startWitness(t.brokers, worker.DeadLetterTopic, beforeItDied)
+		if err != nil {
+			return err
+		}
+		e.Attempts = worker.Attempts
+		if e.DeadLetters, err = t.testimony(ctx, letters, worker.DeadLetterTopic); err != nil {
+			return err
+		}
+	}
+	if _, e.Segments, err = t.archive.update(ctx); err != nil {
+		return err
+	}
+	if err := t.verify(ctx); err != nil {
+		return err
+	}
+	file, err := os.Open(filepath.Join(t.dir, worker.HistoryFile))
+	if err != nil {
+		return err
+	}
+	lives := 0
+	for _, c := range t.children {
+		lives += c.spec.Life
+	}
+	e.Events, err = history.Read(file, lives)
+	return errors.Join(err, file.Close())
+}
+
+// wanted says what must have happened, so that a mode which does nothing cannot pass.
+func (o options) wanted() map[string]int {
+	protocol := map[worker.Protocol]string{worker.Cooperative: "cooperative-sticky", worker.Eager: "range", worker.KIP848: "consumer"}[o.protocol]
+	wanted := map[string]int{history.Kill: o.kills, freeze: o.freezes, proxy.Joined(protocol, o.static): 1}
+	want := func(on bool, names ...string) {
+		for _, name := range names {
+			if on {
+				wanted[name] = 1
+			}
+		}
+	}
+	want(o.backlog > 0, check.LargeSegment)
+	want(o.typed, check.TypedSegment)
+	want(o.grace > 0 && o.rebalances > 0 && o.protocol == worker.Eager, check.LastBatchGiven) // Other groups seldom revoke a partition that is in use.
+	want(o.restartsMinIO(), minioKilled)
+	want(o.commands > 0, check.CommandSegment)
+	want(o.commands > 0 && o.controlled, check.ResultGiven)
+	want(o.upgrade, check.OldToNew, check.NewToOld)
+	want(o.retention, check.RecordExpired, check.BatchPastGap)
+	want(o.compaction, check.RecordCompacted, check.BatchCompacted)
+	want(o.retry, check.HandledAtOnce, check.HandledLast, check.DeadLetter)
+	want(o.prune > 0, check.SegmentPruned)
+	want(o.lateCommits, check.CommitLowered, check.MendedQuietly)
+	return wanted
+}

@@ -1,0 +1,118 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/klease-io/klease/internal/testing/torture/history"
+)
+
+// The faults that a Proxy puts in the history.
+const (
+	CommitRefused = "commit refused"
+	AnswerLost    = "answer to a commit lost"
+)
+
+// sendCommit puts a commit in the history, and may hold it back or spoil it.
+func (l *link) sendCommit(req *kmsg.OffsetCommitRequest) awaited {
+	held := l.hold(req)
+	sent := map[int32]history.Event{} // by partition; a group has one topic
+	n, refuse := l.requests.Add(1), l.is(RefuseCommits)
+	for _, t := range req.Topics {
+		for i, p := range t.Partitions {
+			sent[p.Partition] = history.Event{
+				Kind: history.CommitSent, Worker: l.worker, ID: n*100 + int64(l.worker), Group: req.Group, Partition: p.Partition, Next: p.Offset,
+				Late: held != nil, Text: fmt.Sprintf("member %s, generation %d", req.MemberID, req.Generation),
+			}
+			l.log.Add(sent[p.Partition])
+			if refuse && (n+int64(i))%4 != 0 {
+				t.Partitions[i].Metadata = new(strings.Repeat("x", 5000)) // over offset.metadata.max.bytes
+				l.log.Add(history.Event{Kind: history.Fault, Worker: l.worker, Text: CommitRefused})
+			}
+		}
+	}
+	resp := &kmsg.OffsetCommitResponse{Version: req.Version}
+	return awaited{resp, func() {
+		accepted := false
+		for _, t := range resp.Topics {
+			for _, p := range t.Partitions {
+				if e := sent[p.Partition]; p.ErrorCode == 0 {
+					e.Kind, e.Text, accepted = history.CommitAccepted, "", true
+					l.log.Add(e)
+				}
+			}
+		}
+		if held != nil {
+			held.accepted <- accepted
+		}
+	}}
+}
+
+// A Held commit has lost its connection, and has yet to reach the broker.
+type Held struct {
+	Group   string
+	Offsets map[int32]int64
+	Member  Member
+
+	release  chan struct{}
+	accepted chan bool
+}
+
+// Hold catches the worker's next commit to group. It returns nil if none comes before ctx is done.
+// The caller must call Land.
+func (p *Proxy) Hold(ctx context.Context, group string) *Held {
+	caught := make(chan *Held, 1)
+	p.mu.Lock()
+	p.traps[group] = caught
+	p.mu.Unlock()
+	select {
+	case held := <-caught:
+		return held
+	case <-ctx.Done():
+	}
+	if p.takeTrap(group) != nil {
+		return nil
+	}
+	return <-caught
+}
+
+func (p *Proxy) takeTrap(group string) chan *Held {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer delete(p.traps, group)
+	return p.traps[group]
+}
+
+// Land sends the commit on, and reports whether the broker has accepted it.
+func (h *Held) Land() bool {
+	close(h.release)
+	select {
+	case accepted := <-h.accepted:
+		return accepted
+	case <-time.After(lastWord):
+		return false
+	}
+}
+
+// hold returns nil at once, unless req falls into a trap.
+func (l *link) hold(req *kmsg.OffsetCommitRequest) *Held {
+	caught := l.takeTrap(req.Group)
+	if caught == nil {
+		return nil
+	}
+	held := &Held{
+		Group: req.Group, Offsets: map[int32]int64{}, Member: Member{req.MemberID, req.Generation},
+		release: make(chan struct{}), accepted: make(chan bool, 1),
+	}
+	for _, p := range req.Topics[0].Partitions {
+		held.Offsets[p.Partition] = p.Offset
+	}
+	hangUp(l.client)
+	caught <- held
+	<-held.release
+	return held
+}

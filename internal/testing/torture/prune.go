@@ -1,0 +1,82 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"os/exec"
+	"slices"
+	"time"
+
+	"github.com/klease-io/klease/internal/testing/torture/history"
+)
+
+// A pruner runs `klease prune` beside the writers. The archive has read each segment before it can go.
+type pruner struct {
+	*trial
+	listing map[string]time.Time // the last
+	pruned  bool
+	took    time.Duration // by the last run that finished
+}
+
+// pruneOften kills every other prune at a random moment. It ends with a whole one, and goes on for up to a minute more if nothing has gone.
+func (t *trial) pruneOften(ctx context.Context) error {
+	p, random, end := &pruner{trial: t}, t.random(14), time.Now().Add(max(t.duration, t.prune))
+	for n := 0; pause(ctx, scale(4*time.Second, random.Float64())); n++ {
+		over, patience := time.Now().After(end) && p.pruned || time.Since(end) > time.Minute, 3*time.Minute
+		if n%2 == 1 && !over {
+			patience = scale(2*p.took, random.Float64())
+		}
+		if whole, err := p.once(ctx, patience); err != nil || over && (whole || len(p.listing) == 0) {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (p *pruner) once(ctx context.Context, patience time.Duration) (whole bool, err error) {
+	if err := p.look(ctx); err != nil || len(p.listing) == 0 {
+		return false, err
+	}
+	running, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var out bytes.Buffer
+	cmd := exec.CommandContext(running, p.klease, "prune", p.archive.location(), "--older-than", p.prune.String(), "--yes")
+	cmd.Env, cmd.Stderr = p.environment(), &out
+
+	turns, began := p.storeTurns.Load(), time.Now()
+	p.log.Add(history.Event{Kind: history.Pruning})
+	if err := cmd.Start(); err != nil {
+		return false, err
+	}
+	defer time.AfterFunc(patience, cancel).Stop()
+	outcome := history.Event{Kind: history.Pruned}
+	switch err := cmd.Wait(); {
+	case err == nil:
+		outcome.Text, p.took = history.Whole, time.Since(began)
+	case running.Err() != nil:
+		outcome.Text = history.Kill
+	case turns%2 == 0 && turns == p.storeTurns.Load(): // The store was up all along.
+		return false, fmt.Errorf("klease prune: %w: %s", err, &out)
+	}
+	err = p.look(ctx)
+	p.log.Add(outcome)
+	return outcome.Text == history.Whole, err
+}
+
+// look puts in the history what has gone since the last look.
+func (p *pruner) look(ctx context.Context) error {
+	listing, _, err := p.archive.update(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.listing)) {
+		if _, ok := listing[name]; !ok {
+			p.pruned = true
+			p.log.Add(history.Event{Kind: history.Vanished, Text: name})
+		}
+	}
+	p.listing = listing
+	return nil
+}
