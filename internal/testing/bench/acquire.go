@@ -26,6 +26,33 @@ func (b *bench) cycles(cycle func(i int) error) (figures, error) {
 	return figures{nanos: 1000 / f[rate], allocsPerCycle: f[allocs]}, nil
 }
 
+// openKeys leaves n consumers idle, each in a group of its own.
+func (b *bench) openKeys(ctx context.Context, p *pool.Pool, t *topic, n int) ([]pool.Key, error) {
+	keys := make([]pool.Key, n)
+	for i := range keys {
+		keys[i] = b.key(t)
+		l, err := p.Acquire(ctx, keys[i])
+		if err != nil {
+			return nil, err
+		}
+		_, err = l.Claims(ctx)
+		if l.Release(); err != nil {
+			return nil, err
+		}
+	}
+	return keys, nil
+}
+
+func (b *bench) acquireInTurn(ctx context.Context, p *pool.Pool, keys []pool.Key) (figures, error) {
+	return b.cycles(func(i int) error {
+		l, err := p.Acquire(ctx, keys[i%len(keys)])
+		if err == nil {
+			l.Release()
+		}
+		return err
+	})
+}
+
 func (b *bench) acquire(ctx context.Context) error {
 	t, err := b.topic(ctx, 200, 0)
 	if err != nil {
@@ -39,28 +66,12 @@ func (b *bench) acquire(ctx context.Context) error {
 
 	// The consumers stay open all through, so their heartbeats weigh on every contender alike.
 	_, err = withPool([]kgo.Opt{kgo.HeartbeatInterval(15 * time.Second)}, func(p *pool.Pool) (figures, error) {
-		keys := make([]pool.Key, max(2, int(1000*min(1, b.scale))))
-		for i := range keys {
-			keys[i] = b.key(t)
-			l, err := p.Acquire(ctx, keys[i])
-			if err != nil {
-				return nil, err
-			}
-			_, err = l.Claims(ctx)
-			if l.Release(); err != nil {
-				return nil, err
-			}
+		keys, err := b.openKeys(ctx, p, t, max(2, int(1000*min(1, b.scale))))
+		if err != nil {
+			return nil, err
 		}
 		over := func(keys []pool.Key) func(context.Context) (figures, error) {
-			return func(ctx context.Context) (figures, error) {
-				return b.cycles(func(i int) error {
-					l, err := p.Acquire(ctx, keys[i%len(keys)])
-					if err == nil {
-						l.Release()
-					}
-					return err
-				})
-			}
+			return func(ctx context.Context) (figures, error) { return b.acquireInTurn(ctx, p, keys) }
 		}
 		one, many := "klease, 1 key", fmt.Sprintf("klease, %d keys in turn", len(keys))
 		const title = "Warm Acquire and Release"

@@ -28,7 +28,7 @@ func (b *bench) bothSizes(ctx context.Context, measure func(*topic) error) error
 	return nil
 }
 
-// A tally is the work done on each record, and the proof that none was missed.
+// A tally is the work done on each record, and a check that each came with its whole value.
 type tally struct{ records, bytes int }
 
 func (t *tally) add(records []*kgo.Record) {
@@ -60,7 +60,7 @@ func (b *bench) drain(ctx context.Context) error {
 			contender{bare, func(ctx context.Context) (figures, error) { return b.drainBare(ctx, t) }})
 		b.report.add(title+": rate of bare franz-go", r.median(leased, rate), r.median(bare, rate), 0.95)
 		b.report.add(title+": its CPU", r.median(bare, cpu), r.median(leased, cpu), 1/1.1)
-		b.report.add(title+": its rate, with one record unmarked", r.median(unmarked, rate), r.median(bare, rate), 0)
+		b.report.add(title+": its rate, with one record unmarked", r.median(unmarked, rate), r.median(bare, rate), 0.9)
 		return err
 	})
 }

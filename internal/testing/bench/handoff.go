@@ -153,7 +153,8 @@ func kleaseTask(ctx context.Context, p *pool.Pool, key pool.Key, watch *stopwatc
 	return l.Commit(ctx)
 }
 
-func franzTask(ctx context.Context, client *kgo.Client, watch *stopwatch) error {
+// franzRead takes a task's records from a bare client.
+func franzRead(ctx context.Context, client *kgo.Client, watch *stopwatch) error {
 	for left := taskRecords; left > 0; {
 		fetches := client.PollRecords(ctx, left)
 		if err := fetches.Err(); err != nil {
@@ -161,6 +162,13 @@ func franzTask(ctx context.Context, client *kgo.Client, watch *stopwatch) error 
 		}
 		watch.gotRecord()
 		left -= fetches.NumRecords()
+	}
+	return nil
+}
+
+func franzTask(ctx context.Context, client *kgo.Client, watch *stopwatch) error {
+	if err := franzRead(ctx, client, watch); err != nil {
+		return err
 	}
 	defer watch.committed()
 	return client.CommitUncommittedOffsets(ctx)

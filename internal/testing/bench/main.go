@@ -15,15 +15,36 @@ import (
 	"strings"
 )
 
-// A bench is one run of the command.
-type bench struct {
-	brokers []string
-	rounds  int
-	scale   float64
-	filter  string
-	topics  map[string]*topic
-	groups  int
-	report  report
+// A measure prints its tables, and adds its ratios to the report.
+type measure struct {
+	name string
+	take func(context.Context) error
+}
+
+func (b *bench) measures() []measure {
+	return []measure{
+		{"handoff", b.handOff},
+		{"drain", b.drain},
+		{"acquire", b.acquire},
+		{"parquet", b.parquet},
+		{"minio", b.minio},
+		{"typed", b.typed},
+		{"typedcost", b.typedCost},
+		{"wide", b.wide},
+		{"latency", b.latency},
+		{"flat", b.flat},
+		{"ranges", b.ranges},
+		{"warm", b.warm},
+		{"restarts", b.restarts},
+	}
+}
+
+func names(measures []measure) string {
+	var list []string
+	for _, m := range measures {
+		list = append(list, m.name)
+	}
+	return strings.Join(list, ",")
 }
 
 func main() {
@@ -36,13 +57,16 @@ func main() {
 func run() (err error) {
 	b := &bench{topics: map[string]*topic{}}
 	brokers := flag.String("brokers", "", "an Apache Kafka to use, in place of kfake")
-	only := flag.String("only", "", "the measures to take, of handoff,drain,acquire,parquet,latency,flat (default all)")
+	only := flag.String("only", "", "the measures to take, of "+names(b.measures())+" (default all), or spark")
+	baseline := flag.String("baseline", "", "measure beside the klease in this `folder`, and not beside the peers")
 	chart := flag.String("chart", "", "write the ratios to this SVG `file`")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 	serve := flag.Bool("serve", false, "be the kfake process")
+	first := flag.String("first-record", "", "be the process that reads one record of this `topic`")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often each contender runs, after once to warm up")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of records")
 	flag.StringVar(&b.filter, "contender", "", "run only contenders with this in their names, for profiling")
+	flag.StringVar(&b.restartBroker, "restart-broker", "", "a shell `command` that restarts the broker of -brokers, for the measure restarts")
 	flag.Parse()
 	if *serve {
 		return serveKfake()
@@ -53,6 +77,26 @@ func run() (err error) {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
+	if *first != "" {
+		b.brokers = strings.Split(*brokers, ",")
+		return b.firstRecord(ctx, *first)
+	}
+	measures := b.measures()
+	if *only != "" { // It installs Spark and takes minutes, so it must be asked for by name.
+		measures = append(measures, measure{"spark", b.spark})
+	}
+	if *baseline != "" {
+		var stopSides func()
+		if measures, stopSides, err = b.beside(ctx, *baseline); err != nil {
+			return err
+		}
+		defer stopSides()
+	}
+	for name := range strings.SplitSeq(*only, ",") {
+		if *only != "" && !slices.ContainsFunc(measures, func(m measure) bool { return m.name == name }) {
+			return fmt.Errorf("-only: %q is none of %s", name, names(measures))
+		}
+	}
 	if b.brokers = strings.Split(*brokers, ","); *brokers == "" {
 		var stopBroker func()
 		if b.brokers, stopBroker, err = startKfake(ctx); err != nil {
@@ -75,10 +119,7 @@ func run() (err error) {
 		}
 	}
 
-	for _, m := range []struct {
-		name string
-		take func(context.Context) error
-	}{{"handoff", b.handOff}, {"drain", b.drain}, {"acquire", b.acquire}, {"parquet", b.parquet}, {"latency", b.latency}, {"flat", b.flat}} {
+	for _, m := range measures {
 		if *only == "" || slices.Contains(strings.Split(*only, ","), m.name) {
 			if err := m.take(ctx); err != nil {
 				return fmt.Errorf("%s: %w", m.name, err)

@@ -14,6 +14,19 @@ import (
 	"time"
 )
 
+// A bench is one run of the command.
+type bench struct {
+	brokers []string
+	rounds  int
+	scale   float64
+	filter  string
+	topics  map[string]*topic
+	groups  int
+	report  report
+
+	restartBroker string // a shell command
+}
+
 // figures are one run's results, by unit.
 type figures map[string]float64
 

@@ -38,7 +38,7 @@ func (b *bench) parquet(ctx context.Context) error {
 					return nil, err
 				}
 				defer client.Close()
-				return intoFolder(t.records, func(dir string) error { return plainLoop(ctx, client, t.records, dir, codec) })
+				return intoFolder(t.records, func(dir string) error { return rawLoop(codec).run(ctx, client, t.records, dir) })
 			}}
 		}
 		title, fast := fmt.Sprint("Kafka to Parquet, ", t), fastSnappy{&stock.Snappy}
@@ -47,8 +47,8 @@ func (b *bench) parquet(ctx context.Context) error {
 			loop(plain, &stock.Snappy, nil), loop(plain+deep, &stock.Snappy, deepFetches),
 			loop(sameCodec, fast, nil), loop(sameCodec+deep, fast, deepFetches))
 		best := func(name string) float64 { return max(r.median(name, rate), r.median(name+deep, rate)) }
-		b.report.add(title+": rate of a plain loop, each at its best", best(ours), best(plain), 1.5)
-		b.report.add(title+": the same with default fetches", r.median(ours, rate), r.median(plain, rate), 0)
+		b.report.add(title+": rate of a plain loop, with no settings", r.median(ours, rate), r.median(plain, rate), 2)
+		b.report.add(title+": the same, each with its better fetches", best(ours), best(plain), 1.5)
 		b.report.add(title+": its best rate with klease's codec", best(ours), best(sameCodec), 0)
 		b.report.add(title+": its file size", r.median(plain, fileBytes), r.median(ours, fileBytes), 1/1.15)
 		return err
@@ -88,13 +88,16 @@ func build(ctx context.Context, p *pool.Pool, key pool.Key, records int) (figure
 		if err != nil {
 			return err
 		}
-		builder, err := segment.NewBuilder(p, segment.Config{Store: store, Format: parquet.Format{}, MaxRows: leaseRecords})
-		if err != nil {
-			return err
-		}
-		_, err = builder.Run(ctx, segment.Assignment{Key: key, MaxRecords: int64(records)})
-		return err
+		return buildInto(ctx, p, key, store, records)
 	})
+}
+
+func buildInto(ctx context.Context, p *pool.Pool, key pool.Key, store segment.Store, records int) error {
+	builder, err := segment.NewBuilder(p, segment.Config{Store: store, Format: parquet.Format{}, MaxRows: leaseRecords})
+	if err == nil {
+		_, err = builder.Run(ctx, segment.Assignment{Key: key, MaxRecords: int64(records)})
+	}
+	return err
 }
 
 // fastSnappy is the stock codec with klease's encoder.
@@ -118,64 +121,13 @@ type header struct {
 	Value []byte `parquet:"value,optional"`
 }
 
-// A plainFile is a partition's open file in the plain loop. Its writer is reused.
-type plainFile struct {
-	file   *os.File
-	writer *stock.GenericWriter[row]
-	rows   int
-	last   *kgo.Record
-}
-
-// plainLoop is what one writes without klease: poll, write, and at each cut sync, rename, sync the folder and commit.
-func plainLoop(ctx context.Context, client *kgo.Client, total int, dir string, codec compress.Codec) (err error) {
-	var files [partitions]plainFile
-	for i := range files {
-		files[i].writer = stock.NewGenericWriter[row](nil, stock.Compression(codec), stock.SkipPageBounds("key"), stock.SkipPageBounds("value"))
+// rawLoop stores records as they are.
+func rawLoop(codec compress.Codec) plainLoop[row] {
+	return plainLoop[row]{
+		options: []stock.WriterOption{stock.Compression(codec), stock.SkipPageBounds("key"), stock.SkipPageBounds("value")},
+		step:    leaseRecords,
+		row: func(r *kgo.Record) (row, error) {
+			return row{Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp.UnixMilli(), Key: r.Key, Value: r.Value}, nil
+		},
 	}
-	var rows []row
-	for left := total; left > 0 && err == nil; {
-		fetches := client.PollFetches(ctx)
-		err, left = fetches.Err(), left-fetches.NumRecords()
-		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-			for f, records := &files[max(0, p.Partition)], p.Records; len(records) > 0 && err == nil; {
-				take := min(len(records), leaseRecords-f.rows)
-				rows = rows[:0]
-				for _, r := range records[:take] {
-					rows = append(rows, row{Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp.UnixMilli(), Key: r.Key, Value: r.Value})
-				}
-				f.last, records = records[take-1], records[take:]
-				if err = f.write(dir, rows); err == nil && f.rows == leaseRecords {
-					err = f.cut(ctx, dir, client)
-				}
-			}
-		})
-	}
-	for i := range files {
-		if err == nil && files[i].rows > 0 {
-			err = files[i].cut(ctx, dir, client)
-		}
-	}
-	return err
-}
-
-func (f *plainFile) write(dir string, rows []row) (err error) {
-	if f.rows == 0 {
-		if f.file, err = os.CreateTemp(dir, ""); err != nil {
-			return err
-		}
-		f.writer.Reset(f.file)
-	}
-	f.rows += len(rows)
-	_, err = f.writer.Write(rows)
-	return err
-}
-
-func (f *plainFile) cut(ctx context.Context, dir string, client *kgo.Client) error {
-	f.rows = 0
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.writer.Close(), f.file.Sync(), f.file.Close(), os.Rename(f.file.Name(), f.file.Name()+".parquet"),
-		folder.Sync(), folder.Close(), client.CommitRecords(ctx, f.last))
 }
