@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -154,6 +155,16 @@ func limitByPartition(c *kfake.Cluster) {
 	})
 }
 
+// shutDown refuses every request, and then closes c. If Close comes while a control function runs, kfake may serve requests
+// after it has saved its state. The next start then lists an open transaction as aborted twice, which hides committed records.
+func shutDown(c *kfake.Cluster) {
+	c.Control(func(kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		return nil, net.ErrClosed, true
+	})
+	c.Close()
+}
+
 func (f *fake) faults(*kadm.Client) []fault {
 	locked := func(move func(*kfake.Cluster)) func(context.Context) error {
 		return func(context.Context) error {
@@ -176,7 +187,7 @@ func (f *fake) faults(*kadm.Client) []fault {
 func (f *fake) restart(ctx context.Context, _ int) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.cluster.Close()
+	shutDown(f.cluster)
 	pause(ctx, time.Second)
 	if err := f.forgetMembers(); err != nil {
 		return err
