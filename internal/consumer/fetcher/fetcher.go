@@ -5,7 +5,7 @@
 // ever moves its cursors, and a fetch quota holds up nothing but fetches. The [Log] asks on another client.
 //
 // Each work-around for franz-go is here, beside the behaviour that it answers. franz_test.go has a test
-// for each behaviour, which fails when franz-go no longer has it:
+// for each behaviour that can be provoked, which fails when franz-go no longer has it:
 //
 //	cursor.go     when a cursor is moved, and why a fetch is interrupted
 //	legacy.go     message formats 0 and 1
@@ -13,6 +13,7 @@
 //	ration.go     fetches that unpack to far more than their limit
 //	reread.go     a rewind without a seek, which would drop every fetch in flight
 //	timestamp.go  timestamps that overflow
+//	wake.go       a broker's fetch loop that ends for good
 package fetcher
 
 import (
@@ -54,6 +55,7 @@ type Fetcher struct {
 	ration        *ration
 	twin          *kgo.Client
 	legacy        legacyDecompressor
+	wokeAt        time.Time
 }
 
 // New returns a Fetcher that fetches nothing yet.
@@ -130,6 +132,7 @@ func (f *Fetcher) Poll(ctx context.Context, req Request) (out Outcome) {
 	// Interrupting drops what franz-go holds for all partitions, so that is always taken first.
 	var wait context.Context // Nil tells franz-go not to wait.
 	if !plan.due(now) && len(silent) == 0 {
+		f.wake(now)
 		var cancel context.CancelFunc
 		wait, cancel = context.WithDeadline(ctx, earliest(req.Until, plan.at, probeAt))
 		defer cancel()
