@@ -23,8 +23,8 @@ func (c *Claim) Start() int64 { return c.inner().Start() }
 
 // Mark records that the offsets from start up to next, excluded, are done, and consents to their commit.
 //
-// Ranges may come in any order, but one that never comes holds the mark back. That includes offsets
-// with no record, so to mark a single record, start where the one before it ended.
+// Ranges may come in any order, but a record that is never marked holds the mark back. Offsets with
+// no record need no mark, so a single record is Mark(r.Offset, r.Offset+1).
 // A range beyond what was delivered is refused, and an ended claim gives [ErrClaimEnded].
 func (c *Claim) Mark(start, next int64) error { return c.inner().Mark(start, next) }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"sync/atomic"
 
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )
@@ -158,6 +159,7 @@ func (t *Task) carryOut(ctx context.Context, b *Builder) (Result, error) {
 
 func (t *Task) options(cfg Config) []pool.Option {
 	options := []pool.Option{
+		pool.Option(seam.Mirror()),
 		pool.ResumeAll(func(ctx context.Context, partitions []int32) []pool.Resumption { return t.loop.resume(ctx, partitions) }),
 	}
 	switch {

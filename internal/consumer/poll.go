@@ -70,11 +70,14 @@ func (l *Lease) tryPoll(ctx context.Context, maxRecords int, b *Batch) (step, er
 		return stepTake, p.TakeError()
 	}
 	claim := l.claimLocked(p)
-	var err error
-	if b.Batch, err = p.Take(maxRecords, l.untilOf(p.ID())); err != nil {
+	batch, effects, err := p.Take(maxRecords, l.untilOf(p.ID()))
+	if err != nil {
 		return stepTake, claim.named(err)
 	}
-	b.Claim = claim
+	if len(effects) > 0 {
+		c.applyLocked(p, effects)
+	}
+	b.Claim, b.Batch = claim, batch
 	return stepTake, nil
 }
 

@@ -127,9 +127,9 @@ func (o *ownership) announce(ids []int32, limit time.Duration) {
 	})
 	timer.Set(c.cfg.Clock.Now().Add(c.lease.terms.Grace))
 	defer timer.Stop()
-	if c.awaitRelocking(ctx, func() bool { return !slices.ContainsFunc(going, (*owned).Unmarked) }) != nil {
+	if c.awaitRelocking(ctx, func() bool { return !slices.ContainsFunc(going, (*owned).Unfinished) }) != nil {
 		for _, p := range going {
-			if p.Unmarked() {
+			if p.Unfinished() {
 				c.logs = append(c.logs, func() {
 					c.log.Warn("the grace has run out; what is unmarked will be read again", "partition", p.ID())
 				})

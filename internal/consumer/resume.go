@@ -135,7 +135,7 @@ func (l *Lease) applyAnswers(ctx context.Context, tickets []partition.Ticket, an
 
 // beginLocked begins a claim at an answer, if the partition still takes it.
 func (l *Lease) beginLocked(p *owned, asked partition.Ticket, a Answer) {
-	resumed := partition.Resumed{Ticket: asked, Mark: kafka.NoOffset, Read: a.Read, Epoch: a.Epoch}
+	resumed := partition.Resumed{Ticket: asked, Mark: kafka.NoOffset, Read: a.Read, Epoch: a.Epoch, Mirrors: l.terms.Mirrors}
 	if a.OK {
 		resumed.Mark = a.Next
 	}

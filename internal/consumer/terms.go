@@ -17,6 +17,7 @@ type Terms struct {
 	From, Until Offsets
 	Resume      Resumer
 	Grace       time.Duration
+	Mirrors     bool // the holder is a builder, so the marks are just what it has stored
 
 	// These count only if the Acquire opens the consumer.
 	SetUpAs  *Key // the key to ask the user's Consumer function about, in place of the consumer's own
@@ -55,7 +56,7 @@ func (t *Terms) add(more *Terms) {
 		t.Resume = more.Resume
 	}
 	t.Choice, t.Grace, t.SetUpAs = cmp.Or(more.Choice, t.Choice), cmp.Or(more.Grace, t.Grace), cmp.Or(more.SetUpAs, t.SetUpAs)
-	t.Earliest, t.SkipGaps = t.Earliest || more.Earliest, t.SkipGaps || more.SkipGaps
+	t.Earliest, t.SkipGaps, t.Mirrors = t.Earliest || more.Earliest, t.SkipGaps || more.SkipGaps, t.Mirrors || more.Mirrors
 }
 
 // Check says what is wrong with the terms, as far as can be told without the cluster.

@@ -98,6 +98,10 @@ func End(c *lease.Claim) int64 { return (*consumer.Claim)(c).End() }
 // FromStart reports whether the claim began where Latest or At put its partition.
 func FromStart(c *lease.Claim) bool { return (*consumer.Claim)(c).FromStart() }
 
+// Mirror converts to a pool.Option for a builder. Its marks are the ends of its segments, so they
+// do not pass offsets with no record by themselves.
+func Mirror() consumer.Option { return consumer.Terms{Mirrors: true}.Option() }
+
 // The options below convert to a pool.Option. They count only if the Acquire opens the consumer.
 
 // SetUpAs has the user's Consumer function asked about key, in place of the consumer's own.

@@ -22,7 +22,11 @@ type Batch struct {
 }
 
 // Claim begins a claim at the position, if the partition is Claimable and has none.
-func (p *Partition) Claim() { p.claim.live = p.claim.live || p.Claimable() }
+func (p *Partition) Claim() {
+	if !p.claim.live && p.Claimable() {
+		p.claim.live, p.mirrors = true, false
+	}
+}
 
 // Reached reports whether all below until has been delivered, as far as the log has borne out.
 func (p *Partition) Reached(until int64) bool {
@@ -54,18 +58,20 @@ func (p *Partition) TakeError() (err error) {
 }
 
 // Take returns what Ready promised, to a live claim. A batch has at most limit records if that is positive.
-func (p *Partition) Take(limit int, until int64) (Batch, error) {
+func (p *Partition) Take(limit int, until int64) (Batch, []Effect, error) {
+	p.effects = p.effects[:0]
 	switch {
 	case p.claim.owedBatch:
 		p.claim.owedBatch = false
-		return Batch{Start: p.position.Offset, Next: p.position, Last: p.stage == Revoking}, nil
+		return Batch{Start: p.position.Offset, Next: p.position, Last: p.stage == Revoking}, nil, nil
 	case p.loss == nil && p.deliverable(until): // What was fetched before an error goes out first.
-		return p.batch(limit, until), nil
+		b := p.batch(limit, until)
+		return b, p.effects, nil
 	case p.Troubled():
-		return Batch{}, p.TakeError()
+		return Batch{}, nil, p.TakeError()
 	default:
 		p.claim.warned = true
-		return Batch{}, p.stall
+		return Batch{}, nil, p.stall
 	}
 }
 
@@ -92,5 +98,12 @@ func (p *Partition) batch(limit int, until int64) Batch {
 	}
 	p.deliver(b.Next, since)
 	p.noteEnd()
+	if !p.mirrors {
+		p.excuse(b)
+	}
+	// A holder that marks record by record has nothing to mark for a transaction's marker that comes alone.
+	if empty := p.excused(); p.consent && empty.next > empty.start {
+		_, _ = p.Mark(empty.start, empty.next) // It was delivered, so it cannot be refused.
+	}
 	return b
 }

@@ -74,6 +74,8 @@ type (
 		Mark  int64 // NoOffset leaves it alone
 		Read  int64 // if above the mark, the holder still has the records up to here
 		Epoch int32 // of the offset before the higher of the two
+
+		Mirrors bool // the holder is a builder, which marks just what it has stored
 	}
 
 	// Fetched is a run of the log, from where the last one with this Ticket ended.

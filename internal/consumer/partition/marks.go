@@ -23,7 +23,7 @@ func (s span) with(offset int64) span {
 type marks struct {
 	mark     kafka.Position // all below is done
 	position kafka.Position // all below was handed to the holder
-	done     []span         // finished out of order: sorted, and touching neither each other nor the mark
+	done     []span         // finished out of order, or with no record: sorted, and not touching each other
 
 	// epochSince is the lowest offset known to share the position's epoch.
 	epochSince int64
@@ -35,6 +35,36 @@ func (m *marks) deliver(to kafka.Position, since int64) {
 		m.epochSince = since
 	}
 	m.position = to
+}
+
+// excuse records that the offsets of a batch that have no record need no mark.
+func (m *marks) excuse(b Batch) {
+	if int64(len(b.Records)) == b.Next.Offset-b.Start {
+		return
+	}
+	from := b.Start
+	upTo := func(next int64) {
+		switch last := len(m.done) - 1; {
+		case from == next:
+		case last >= 0 && m.done[last].next == from:
+			m.done[last].next = next
+		default:
+			m.done = append(m.done, span{from, next})
+		}
+	}
+	for _, r := range b.Records {
+		upTo(r.Offset)
+		from = r.Offset + 1
+	}
+	upTo(b.Next.Offset)
+}
+
+// excused returns the offsets from the mark on that need no mark. It may be empty.
+func (m *marks) excused() span {
+	if len(m.done) > 0 && m.done[0].start == m.mark.Offset {
+		return m.done[0]
+	}
+	return span{m.mark.Offset, m.mark.Offset}
 }
 
 // finish records that [start, next) is done. It reports whether the mark moved.
@@ -58,7 +88,7 @@ func (m *marks) finish(start, next int64) (bool, error) {
 		m.done = slices.Replace(m.done, from, to, span{start, next})
 		return false, nil
 	}
-	m.done = slices.Delete(m.done, 0, to)
+	m.done = m.done[to:]
 	m.mark = kafka.At(next)
 	if next >= m.epochSince {
 		m.mark.Epoch = m.position.Epoch
@@ -77,6 +107,7 @@ func (p *Partition) Mark(start, next int64) ([]Effect, error) {
 	p.effects = p.effects[:0]
 	moved, err := p.finish(start, next)
 	if moved {
+		p.consent = true
 		p.pend()
 	}
 	return p.effects, err

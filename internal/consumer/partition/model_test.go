@@ -156,9 +156,12 @@ func (w *world) take(limit int) {
 		return
 	}
 	w.claim()
-	b, err := w.p.Take(limit, w.until)
-	if err != nil {
+	b, effects, err := w.p.Take(limit, w.until)
+	if w.carryOut(effects); err != nil {
 		return
+	}
+	for offset := b.Start; offset < b.Next.Offset && !w.p.mirrors; offset++ {
+		w.done[offset] = w.done[offset] || offset < b.Start+b.Skipped || isHole(offset) || isMarker(offset)
 	}
 	var got, want []int64
 	for _, r := range b.Records {
@@ -318,7 +321,7 @@ func (w *world) actions() map[string]func(*rapid.T) {
 		"seek":   func(t *rapid.T) { w.step(Sought{offset(t)}) },
 		"resume": func(t *rapid.T) {
 			read := rapid.Int64Range(0, w.log.everEnd).Draw(t, "read")
-			w.answers = append(w.answers, Resumed{w.p.Period(), offset(t) - 1, read, kafka.NoEpoch})
+			w.answers = append(w.answers, Resumed{Ticket: w.p.Period(), Mark: offset(t) - 1, Read: read, Epoch: kafka.NoEpoch, Mirrors: rapid.Bool().Draw(t, "mirrors")})
 		},
 		"rebalance": func(t *rapid.T) {
 			switch w.p.Stage() {

@@ -51,6 +51,9 @@ type Partition struct {
 	skipTo, knownStart int64
 
 	marks
+	consent bool // a holder has moved the mark, so it may pass offsets with no record by itself
+	mirrors bool // the marks mirror what a builder has stored, so only its word moves them
+
 	queue queue
 	cfg   Config
 
@@ -124,6 +127,9 @@ func (p *Partition) Failing() bool { return p.commit.failedAt != kafka.NoOffset 
 
 // Unmarked reports whether anything was delivered that is not below the mark.
 func (p *Partition) Unmarked() bool { return p.position.Offset > p.mark.Offset }
+
+// Unfinished reports whether any of that needs a mark.
+func (p *Partition) Unfinished() bool { return p.position.Offset > p.excused().next }
 
 // Stall returns why the partition waits for a Seek, or nil.
 func (p *Partition) Stall() error {

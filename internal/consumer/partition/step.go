@@ -89,6 +89,7 @@ func (p *Partition) answered(a Answer) {
 		}
 	case Resumed:
 		if p.Claimable() && !p.claim.live {
+			p.mirrors = a.Mirrors
 			p.resumed(a)
 			p.claim = claim{live: true, owedBatch: p.Unmarked()}
 		}
@@ -264,7 +265,7 @@ func (p *Partition) castsDoubt(a Answer) bool {
 // takeClaim is Rewind against the holder's will.
 func (p *Partition) takeClaim(cause error) {
 	if p.claim.live {
-		p.emit(EndClaim{Cause: cause, WorkLost: p.Unmarked()})
+		p.emit(EndClaim{Cause: cause, WorkLost: p.Unfinished()})
 	}
 	p.Rewind()
 }

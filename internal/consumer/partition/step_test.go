@@ -55,7 +55,7 @@ func again(from, to int64, epoch int32) move {
 func take(n int) move {
 	return func(p *Partition) []Effect {
 		if p.Claim(); p.Ready(NoUntil) {
-			_, _ = p.Take(n, NoUntil)
+			_, _, _ = p.Take(n, NoUntil)
 		}
 		return nil
 	}
@@ -81,7 +81,7 @@ func epochEndedAt(end int64) move {
 }
 
 func resumed(mark, read int64) move {
-	return answer(func(t Ticket) Answer { return Resumed{t, mark, read, kafka.NoEpoch} })
+	return answer(func(t Ticket) Answer { return Resumed{Ticket: t, Mark: mark, Read: read, Epoch: kafka.NoEpoch} })
 }
 
 func committed(offset int64) move {
@@ -223,7 +223,7 @@ func TestABatchIsCutAtUntilWithTheSameEpochHoweverItWasFetched(t *testing.T) {
 			w.fetch(size)
 			p.Step(w.fetches[0])
 			p.Claim()
-			if b, _ := p.Take(0, until); b.Next != want || p.Ready(until) || !p.Ready(NoUntil) {
+			if b, _, _ := p.Take(0, until); b.Next != want || p.Ready(until) || !p.Ready(NoUntil) {
 				t.Errorf("until %d, with fetches of %d: the batch ends at %v, want %v and the rest queued", until, size, b.Next, want)
 			}
 		}
