@@ -61,6 +61,23 @@ func TestAnAddedPartitionStartsAtItsBeginning(t *testing.T) {
 	topic.Produce(3, 1)
 	b := kt.Read(t, l, 1)[0]
 	kt.Equal(t, "the value", string(b.Records[0].Value), kt.Value(1, 0))
+	kt.Equal(t, "the commit, from which a restart would go on", topic.Committed(1), 0)
+}
+
+func TestLogStartIsWhereverTheLogStartsWhateverTheCommit(t *testing.T) {
+	t.Parallel()
+	for _, option := range []pool.Option{pool.From(offsets{0: pool.LogStart}), resumeAt(pool.LogStart)} {
+		topic := kt.Start(t).NewTopic(1)
+		topic.Produce(50, 0)
+		topic.SetCommit(0, 40)
+		topic.DeleteBelow(0, 10)
+		l := kt.NewProcess(t).Lease(topic.Key, pool.Partitions(0), option)
+		kt.Equal(t, "the first offset", kt.NextOffset(t, l), 10)
+		kt.Must(t, l.Commit(kt.Context(t)))
+		kt.Equal(t, "the commit before a mark", topic.Committed(0), 40)
+		kt.Must(t, errors.Join(l.MarkAll(), l.Commit(kt.Context(t))))
+		kt.Equal(t, "the commit", topic.Committed(0), 11)
+	}
 }
 
 func TestResumeOverrulesTheCommitAndIsAskedForEachClaim(t *testing.T) {

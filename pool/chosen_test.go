@@ -175,19 +175,34 @@ func TestACommitForChosenPartitionsIsPendingWhileTheGroupHasMembersAndSaysSo(t *
 	})
 }
 
-func TestWithNoGroupNothingIsSentAndMarksLastAsLongAsTheConsumer(t *testing.T) {
+func TestWithNoGroupNothingIsSentAndMarksLastAsLongAsThePool(t *testing.T) {
 	t.Parallel()
 	ctx, topic, p := kt.Context(t), kt.Start(t).NewTopic(1), kt.NewProcess(t)
-	topic.Produce(5, 0)
+	topic.Produce(10, 0)
 	key := pool.Key{Topic: topic.Key.Topic, Cluster: topic.Key.Cluster}
-	for want := range int64(2) {
+	for want, meanwhile := range []func(){
+		func() {},
+		func() {},
+		p.ReapIdle,
+		func() { kt.Must(t, errors.Join(p.Evict(ctx, key), p.EvictPartitions(ctx, key, 0))) },
+		func() { p.Lease(key, pool.AllPartitions()).Release() },
+		func() { // An offset that was never held against the log is no mark.
+			l := p.Lease(key, pool.Partitions(0), pool.From(map[int32]int64{0: 50}))
+			kt.Claims(t, l, 1)
+			l.Release()
+			p.ReapIdle()
+		},
+	} {
+		meanwhile()
 		l := p.Lease(key, pool.Partitions(0))
-		kt.Equal(t, "the next offset", kt.NextOffset(t, l), want)
+		kt.Equal(t, "the next offset", kt.NextOffset(t, l), int64(want))
 		kt.Must(t, errors.Join(l.MarkAll(), l.Commit(ctx)))
 		l.Release()
 	}
-	kt.Must(t, errors.Join(p.Evict(ctx, key), p.EvictPartitions(ctx, key, 0)))
-	kt.Equal(t, "the next offset of a new consumer", kt.NextOffset(t, p.Lease(key, pool.Partitions(0))), 0)
+	p.ReapIdle()
+	topic.Recreate(1)
+	topic.Produce(10, 0)
+	kt.Equal(t, "the first offset of another topic of that name", kt.NextOffset(t, p.Lease(key, pool.Partitions(0))), 0)
 	kt.Must(t, p.Close(context.Background()))
 	kt.Equal(t, "requests about a group", p.Wire.Count(kmsg.FindCoordinator)+p.Wire.Count(kmsg.OffsetFetch)+p.Wire.Count(kmsg.OffsetCommit), 0)
 }

@@ -65,6 +65,10 @@ func (p *Pool) open(ctx context.Context, e *entry, spelling Key, terms *consumer
 	if terms.Earliest {
 		cfg.Start = lease.Earliest()
 	}
+	kept := p.journal
+	if e.key.Group == "" {
+		kept = p.marks
+	}
 	return consumer.Open(ctx, consumer.Config{
 		Key:          e.key,
 		Choice:       e.choice,
@@ -77,7 +81,10 @@ func (p *Pool) open(ctx context.Context, e *entry, spelling Key, terms *consumer
 		Events:       p.events,
 		Log:          p.log,
 		Budget:       p.budget,
-		Journal:      p.journal,
+		Journal:      kept,
+		Output:       terms.Output,
+		Admit:        seam.Of(p).Admit,
+		Describing:   &p.describing,
 		Released:     func(broken bool) { p.released(e, broken) },
 	})
 }

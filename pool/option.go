@@ -19,15 +19,20 @@ type Option consumer.Option
 // side. One that overlaps a held set waits its turn, and an idle consumer that overlaps is closed
 // first. A lease without Partitions overlaps every set of its key.
 //
-// The key's Group is only where offsets are kept, as for Kafka's assign(). Nothing fences two
-// processes that choose the same partition, and Kafka refuses these commits while the group has
-// members. With no Group nothing is committed, and marks last as long as the consumer.
+// The key's Group is only where offsets are kept, as for Kafka's assign(), and Kafka refuses these
+// commits while the group has members. Another process may have had a turn since the last lease, so
+// without From or Resume a lease asks for the commit first. Nothing fences two processes that hold
+// one partition at once. With no Group nothing is committed, and marks last as long as the pool.
 func Partitions(ids ...int32) Option {
 	return Option(consumer.Terms{Choice: consumer.Choose(ids)}.Option())
 }
 
 // AllPartitions is [Partitions] with every partition of the topic, also those that are added later.
 func AllPartitions() Option { return Option(consumer.Terms{Choice: &consumer.Choice{}}.Option()) }
+
+// LogStart is an offset for [From] and [Resume]: the log's start, wherever that is, whatever the
+// commit. The claim's Start is then 0, and the commit stays as it is until there is a mark.
+const LogStart int64 = -2
 
 // From says where chosen partitions begin. It is [Resume] with the answers known, and wins over it,
 // but only for the lease's first claim on each: after a Rewind, reading goes on as without From.

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/journal"
 	"github.com/klease-io/klease/internal/events"
@@ -26,7 +28,10 @@ type Pool struct {
 	events  *events.Recorder
 	log     *slog.Logger
 	journal *journal.Journal
+	marks   *journal.Journal // carries the marks of keys with no group from one consumer to the next
 	budget  *fetcher.Budget
+
+	describing singleflight.Group
 
 	// ctx is the parent of every open and close. Close cancels it when it runs out of time.
 	ctx    context.Context
@@ -64,6 +69,7 @@ func New(cfg Config) (*Pool, error) {
 		events:  new(events.Recorder),
 		log:     log,
 		journal: j,
+		marks:   journal.InMemory(),
 		budget:  fetcher.NewBudget(cfg.MaxFetchMemory),
 		entries: newRegistry(),
 	}

@@ -129,18 +129,29 @@ func (w writeError) Unwrap() error { return w.err }
 
 // create is Store.Create, where a failure of write's own is a writeError.
 func (a *archive) create(ctx context.Context, name string, write func(io.Writer) error) error {
+	return a.createIf(ctx, name, write, func() error { return nil })
+}
+
+// createIf runs check once the content is written, just before the file would get its name. If that fails, there is no file.
+func (a *archive) createIf(ctx context.Context, name string, write func(io.Writer) error, check func() error) error {
 	var written bool
-	var writeErr error
+	var writeErr, checkErr error
 	err := a.store.Create(ctx, name, func(w io.Writer) error {
 		out := &watchedWriter{Writer: w}
 		err := write(out)
 		if written = err == nil && out.err == nil; out.err != nil {
 			return out.err
 		}
-		writeErr = err
-		return err
+		if writeErr = err; err != nil {
+			return err
+		}
+		checkErr = check()
+		written = checkErr == nil
+		return checkErr
 	})
 	switch {
+	case checkErr != nil && err != nil:
+		return checkErr
 	case writeErr != nil:
 		return writeError{writeErr}
 	case err == nil && !written:

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/output"
 	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/internal/storage/spool"
 	"github.com/klease-io/klease/internal/timers"
@@ -35,6 +36,11 @@ type Config struct {
 	// SpillDir is where they spill to. The default is the system's temporary folder.
 	SpillDir string
 
+	// StartAtCommit has a partition with no segment begin at the group's commit, if it has one, as
+	// when taking over from another program. Otherwise it begins where the consumer's Start says, by
+	// default at the start of the log, and only [lease.Latest] heeds a commit.
+	StartAtCommit bool
+
 	// Grace is how long a revoke waits for the partition's open segment to be sealed and published, on
 	// the pool's clock. With none, the segment is kept only in case the partition comes back.
 	// Chosen partitions are never revoked, so it does nothing for them.
@@ -49,6 +55,7 @@ type Builder struct {
 	cfg     Config
 	archive archive
 	spools  *spool.Space
+	output  atomic.Pointer[output.Output] // once an assignment with a group has needed it
 
 	slowPoll    time.Duration
 	spillWarned atomic.Int64 // when, in Unix seconds
@@ -109,7 +116,7 @@ func (b *Builder) Run(ctx context.Context, a Assignment) (Result, error) {
 // Start begins an assignment, as [Builder.Run] describes, and returns at once. Any error comes from [Task.Wait].
 func (b *Builder) Start(ctx context.Context, a Assignment) *Task {
 	a.Partitions, a.From, a.Until = slices.Clone(a.Partitions), maps.Clone(a.From), maps.Clone(a.Until)
-	t := &Task{job: a, orders: newOrders(a), started: make(chan struct{}), done: make(chan struct{})}
+	t := &Task{job: a, orders: newOrders(a), trouble: newTrouble(), started: make(chan struct{}), done: make(chan struct{})}
 	go func() {
 		defer close(t.done)
 		defer t.orders.close()

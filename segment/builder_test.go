@@ -215,7 +215,7 @@ func TestALaterStartLiesInsideTheFirstSegment(t *testing.T) {
 	s.DeleteBelow(1, 60)
 	s.DeleteBelow(2, 100)
 	s.SetCommit(3, 100)
-	s.mustDrain(segment.Config{})
+	s.mustDrain(segment.Config{StartAtCommit: true})
 	kt.Equal(t, "from a commit", s.chain(0), "0-100:70(skipped 0-30)")
 	kt.Equal(t, "from the log start", s.chain(1), "0-100:40(skipped 0-60)")
 	kt.Equal(t, "emptied, and committed at its end", s.chain(2)+s.chain(3), "")

@@ -4,11 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"iter"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/storage/layout"
 )
@@ -47,23 +43,6 @@ const nameUsedAgain = "the first name is used again, for other records: expiry m
 
 func (c chainID) nameAt(start int64) string {
 	return layout.Place{Topic: c.source.Topic, Partition: c.partition, Start: start, Extension: c.source.Extension}.Name()
-}
-
-// stillHas reports whether the store has a segment as it was remembered or, for the zero Info, still
-// has none. It takes one request. Whether a later one has been added, Create tells.
-func (a *archive) stillHas(ctx context.Context, chain chainID, last Info) (same bool, err error) {
-	if last.Name == "" {
-		_, exists, err := a.last(ctx, chain)
-		return !exists, err
-	}
-	err = a.persist(ctx, "checking "+last.Name, func() error {
-		stored, err := a.readInfo(ctx, chain, last.Name)
-		if same = err == nil && stored.End == last.End; errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	})
-	return same, err
 }
 
 // between returns the segments that have any of the offsets from start up to end, in a chain whose newest is last.
@@ -151,53 +130,4 @@ func (a *archive) readInfo(ctx context.Context, chain chainID, name string) (inf
 	}
 	info.Name = name
 	return info, nil
-}
-
-// publish adds a segment to its chain, and returns the one that is there now: this one, or a rival's.
-func (a *archive) publish(ctx context.Context, source layout.Manifest, info Info, records iter.Seq2[*kgo.Record, error]) (winner Info, err error) {
-	chain := chainID{source, info.Partition}
-	doing := "publishing " + info.Name
-	defer a.observe(doing, nil) // If it is given up, the caller has the error or no longer wants the segment.
-	err = a.retry(ctx, doing, func() error {
-		// For one try only, so that a partition whose uploads fail does not keep the others waiting.
-		if err := a.encoders.Acquire(ctx, 1); err != nil {
-			return err
-		}
-		err := a.reportIfSlow(doing, a.patience/4, func() error {
-			return a.create(ctx, info.Name, func(w io.Writer) error { return a.encode(ctx, w, info, records) })
-		})
-		a.encoders.Release(1)
-		if winner = info; errors.Is(err, fs.ErrExist) {
-			winner, err = a.readInfo(ctx, chain, info.Name)
-		}
-		return err
-	})
-	if err == nil {
-		a.chains.advance(chain, winner)
-	}
-	return winner, err
-}
-
-// encode does not take a Format's word that it has written every record.
-func (a *archive) encode(ctx context.Context, w io.Writer, info Info, records iter.Seq2[*kgo.Record, error]) error {
-	var taken int64
-	var spoolErr error
-	err := a.format.Write(ctx, w, info, func(yield func(*kgo.Record, error) bool) {
-		taken = 0
-		for record, err := range records {
-			if spoolErr = err; err == nil {
-				taken++
-			}
-			if !yield(record, err) {
-				return
-			}
-		}
-	})
-	switch {
-	case spoolErr != nil:
-		return spoolErr
-	case err == nil && taken != info.Rows:
-		return fmt.Errorf("the format took %d of %d records", taken, info.Rows)
-	}
-	return err
 }

@@ -22,6 +22,7 @@ func OpenDir(path string) (Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("segment: %w", err)
 	}
+	s.AllowDelete() // The builder takes back a segment that it has published too late.
 	return dirStore{s}, nil
 }
 

@@ -27,13 +27,13 @@ type drafts struct {
 	sealed      int   // drafts that wait for the store
 	sealedBytes int64
 
-	lateStarts map[int32]bool // the partitions that have been warned of
+	notedCommit bool
 }
 
 // A draft is a segment that is not yet published. Once sealed it does not change.
 type draft struct {
-	info    Info  // but for Rows, set when it is sealed
-	after   *Info // the segment before it, if that is only remembered
+	info    Info // but for Rows, set when it is sealed
+	after   link
 	records *spool.Spool
 	opened  time.Time
 	age     *timers.Timer
@@ -43,7 +43,7 @@ type draft struct {
 func newDrafts(s *scope, b *Builder) *drafts {
 	ds := &drafts{
 		scope: s, builder: b, starts: map[int32]start{}, tails: map[int32]*tail{}, kept: map[int32]*tail{},
-		ends: map[int32]int64{}, lateStarts: map[int32]bool{},
+		ends: map[int32]int64{},
 	}
 	ds.rota = ds.newRota()
 	return ds
@@ -80,7 +80,6 @@ func (ds *drafts) add(b lease.Batch) {
 func (ds *drafts) open(t *tail, s cutter.Segment) *draft {
 	if t.open == nil {
 		t.open = &draft{records: ds.builder.spools.New(ds.source.Topic, t.partition), after: t.after, opened: s.Opened, settled: make(chan struct{})}
-		t.after = nil
 		ds.opened++
 	}
 	return t.open
@@ -134,6 +133,7 @@ func (ds *drafts) sealAll() {
 func (ds *drafts) seal(t *tail, s cutter.Segment) {
 	d := t.open
 	d.info = describe(ds.chain(t.partition), s)
+	t.after = link{Info: d.info}
 	d.records.Seal()
 	if d.age != nil {
 		d.age.Stop()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/klease-io/klease/internal/backoff"
 	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/output"
 	"github.com/klease-io/klease/lease"
 )
 
@@ -68,7 +69,7 @@ func (w *endWatch) await(ctx context.Context) error {
 
 // conclusive reports whether asking the cluster again would not help.
 func conclusive(err error) bool {
-	return kafka.Refused(err) || errors.Is(err, lease.ErrTopicRecreated) || errors.Is(err, lease.ErrEnded)
+	return kafka.Refused(err) || errors.Is(err, lease.ErrTopicRecreated) || errors.Is(err, lease.ErrEnded) || errors.Is(err, output.ErrShared)
 }
 
 // learnEnds asks once about the partitions, or with nil about all. It is no error that some give no answer.
@@ -109,12 +110,7 @@ func (w *endWatch) awaitClaims(ctx context.Context) error {
 	})
 	defer slow.Stop()
 	for {
-		claims, err := w.lease.Claims(ctx)
-		w.mail.call(func() {
-			for _, claim := range claims {
-				w.drafts.warnOfLateStart(claim)
-			}
-		})
+		_, err := w.lease.Claims(ctx)
 		if errors.As(err, new(unknownEnd)) {
 			return nil // The other partitions have their claims.
 		}
@@ -219,10 +215,11 @@ func (w *endWatch) dropBare(ctx context.Context, bare []int32) error {
 	return nil
 }
 
-// startsOf returns where the partitions with no segment begin, or -1 for the start of the log.
+// startsOf returns where the partitions with no segment begin, or a negative offset for the start of the log.
+// It leaves out those for which that is not known yet.
 func (w *endWatch) startsOf(ctx context.Context, bare []int32) (map[int32]int64, error) {
 	if !w.job.chooses() {
-		return w.inner.Commits(ctx, bare)
+		return w.startsInGroup(ctx, bare)
 	}
 	starts, claimed := map[int32]int64{}, w.inner.Offsets()
 	for _, partition := range bare {
@@ -231,4 +228,15 @@ func (w *endWatch) startsOf(ctx context.Context, bare []int32) (map[int32]int64,
 		}
 	}
 	return starts, nil
+}
+
+// startsInGroup applies the rule that the partitions' owners apply, whichever members those are.
+func (w *endWatch) startsInGroup(ctx context.Context, bare []int32) (map[int32]int64, error) {
+	starts, err := w.origins(ctx, bare)
+	if conclusive(err) {
+		return nil, err
+	}
+	commits, err := w.inner.Commits(ctx, slices.DeleteFunc(slices.Clone(bare), func(partition int32) bool { return starts[partition] != atCommit }))
+	maps.Copy(starts, commits)
+	return starts, err
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/klease-io/klease/internal/storage/layout"
 )
 
-// startAnew is the way out of a folder that cannot be continued. With the old group, reading would begin at its commits.
-const startAnew = "write to a new folder, with a new group"
+// startAnew is the way out of a folder that cannot be continued.
+const startAnew = "write to a new folder"
 
 // adopt ties the topic's folder to this log and format, or checks that it already is.
 func (a *archive) adopt(ctx context.Context, source layout.Manifest) error {

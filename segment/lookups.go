@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -22,6 +23,7 @@ type lookups struct {
 
 	mu      sync.Mutex
 	pending map[int32]*lookup // until the answer is taken; one that has failed for good stays
+	asked   map[int32]bool    // the partitions that have had a lookup
 }
 
 // A lookup is the search for one chain's end.
@@ -37,7 +39,8 @@ type lookup struct {
 type chainEnd struct {
 	last   Info
 	exists bool
-	warm   bool // it is from memory
+	warm   bool   // it is from memory
+	origin origin // if it has none
 	err    error
 }
 
@@ -51,12 +54,12 @@ func (u unknownEnd) Error() string { return u.err.Error() }
 func (u unknownEnd) Unwrap() error { return u.err }
 
 func newLookups(s *scope) *lookups {
-	return &lookups{scope: s, slots: semaphore.NewWeighted(maxLookups), pending: map[int32]*lookup{}}
+	return &lookups{scope: s, slots: semaphore.NewWeighted(maxLookups), pending: map[int32]*lookup{}, asked: map[int32]bool{}}
 }
 
 // find waits for the healthy folders. The others give an unknownEnd, and their lookups go on for the next call.
 func (ls *lookups) find(ctx context.Context, partitions []int32) []chainEnd {
-	started := ls.start(partitions)
+	started := ls.start(ctx, partitions)
 	ends := make([]chainEnd, len(partitions))
 	for i, l := range started {
 		select {
@@ -78,30 +81,61 @@ func (ls *lookups) find(ctx context.Context, partitions []int32) []chainEnd {
 	return ends
 }
 
-// checkFrom returns a *GapError if any chain ends before its From. It leaves the answers for find.
+// checkFrom fails if any chain does not fit a range that has a From. It leaves the answers for find.
 func (ls *lookups) checkFrom(ctx context.Context) error {
-	for _, l := range ls.start(slices.Sorted(maps.Keys(ls.job.From))) {
+	for _, l := range ls.start(ctx, slices.Sorted(maps.Keys(ls.job.From))) {
 		select {
 		case <-l.done:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if gap, ok := errors.AsType[*GapError](l.end.err); ok {
-			return gap
+		if cannotBeDone(l.end.err) {
+			return errors.Unwrap(l.end.err)
 		}
 	}
 	return nil
 }
 
-func (ls *lookups) start(partitions []int32) []*lookup {
+func (ls *lookups) start(ctx context.Context, partitions []int32) []*lookup {
+	logEnds := ls.logEnds(ctx, partitions)
 	started := make([]*lookup, len(partitions))
 	for i, partition := range partitions {
-		started[i] = ls.startOne(partition, ls.inner.Period(partition))
+		started[i] = ls.startOne(partition, ls.inner.Period(partition), logEnds)
 	}
 	return started
 }
 
-func (ls *lookups) startOne(partition int32, period uint64) *lookup {
+// logEnds asks Kafka about the chosen partitions whose chains' ends are remembered, and not given by a From.
+// One request then spares the store a lookup for each that has no new record. If it fails, the store is asked.
+func (ls *lookups) logEnds(ctx context.Context, partitions []int32) map[int32]int64 {
+	unsure := slices.DeleteFunc(slices.Clone(partitions), func(partition int32) bool {
+		_, ranged := ls.job.From[partition]
+		return !ls.job.chooses() || ranged || !ls.archive.chains.isWarm(ls.chain(partition), ls.inner.Period(partition))
+	})
+	if len(unsure) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	ends, _ := ls.inner.Ends(ctx, unsure)
+	return ends
+}
+
+// believes reports whether a chain's end that is remembered from this period of ownership can be taken as it is.
+func (ls *lookups) believes(partition int32, end int64, logEnds map[int32]int64) bool {
+	if from, ranged := ls.job.From[partition]; ranged {
+		return end == from
+	}
+	if !ls.job.chooses() {
+		return true // The group has given the partition to nobody else.
+	}
+	// Anybody may have had a turn at a chosen partition, but nobody can have stored more than the log has.
+	logEnd, known := logEnds[partition]
+	_, bounded := ls.until(partition)
+	return known && end >= logEnd && !bounded
+}
+
+func (ls *lookups) startOne(partition int32, period uint64, logEnds map[int32]int64) *lookup {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	// An answer from before this period would be safe, but is likely to be out of date.
@@ -109,25 +143,25 @@ func (ls *lookups) startOne(partition int32, period uint64) *lookup {
 		return l
 	}
 	l := &lookup{period: period, done: make(chan struct{}), ailing: make(chan struct{})}
-	ls.pending[partition] = l
+	first := !ls.asked[partition]
+	ls.pending[partition], ls.asked[partition] = l, true
 	chain := ls.chain(partition)
 	last, exists := ls.archive.chains.known(chain)
-	from, ranged := ls.job.From[partition]
-	if ls.archive.chains.isWarm(chain, period) && (!ranged || last.End == from) {
+	if ls.archive.chains.isWarm(chain, period) && ls.believes(partition, last.End, logEnds) {
 		l.end = chainEnd{last: last, exists: exists, warm: true}
 		close(l.done)
 		return l
 	}
 	ls.helpers.Go(func() {
 		defer close(l.done)
-		if l.end = ls.search(partition, l); l.end.err != nil {
+		if l.end = ls.search(partition, l, first); l.end.err != nil {
 			l.end.err = unknownEnd{l.end.err, true}
 		}
 	})
 	return l
 }
 
-func (ls *lookups) search(partition int32, l *lookup) chainEnd {
+func (ls *lookups) search(partition int32, l *lookup, first bool) chainEnd {
 	if err := ls.slots.Acquire(ls.reading, 1); err != nil {
 		return chainEnd{err: err}
 	}
@@ -149,7 +183,14 @@ func (ls *lookups) search(partition int32, l *lookup) chainEnd {
 	if from := ls.job.From[partition]; exists && last.End < from {
 		return chainEnd{err: &GapError{Partition: partition, From: from, ChainEnd: last.End}}
 	}
-	return chainEnd{last: last, exists: exists, err: ls.listStored(ls.reading, &store, partition, last)}
+	switch {
+	case !exists:
+	case first:
+		err = ls.checkRange(ls.reading, &store, partition, last)
+	default: // A rival has stored these while we were at it, and they may have been pruned since.
+		_, err = ls.listStored(ls.reading, &store, partition, last)
+	}
+	return chainEnd{last: last, exists: exists, err: err}
 }
 
 func (ls *lookups) take(partition int32, l *lookup) chainEnd {

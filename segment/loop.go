@@ -49,13 +49,14 @@ type loop struct {
 	lastError error
 }
 
-func newLoop(b *Builder, job Assignment, orders *orders, l *lease.Lease) *loop {
-	format := b.cfg.Format
+func newLoop(b *Builder, t *Task, l *lease.Lease) *loop {
+	job, format := t.job, b.cfg.Format
 	lp := &loop{builder: b, interrupt: func() {}, scope: scope{
-		job: job, orders: orders, lease: l, inner: seam.OfLease(l), mail: newMailbox(), results: newResults(job),
+		job: job, orders: t.orders, trouble: t.trouble, output: b.output.Load(), startAtCommit: b.cfg.StartAtCommit,
+		lease: l, inner: seam.OfLease(l), mail: newMailbox(), results: newResults(job),
 		source: layout.Manifest{ClusterID: l.ClusterID(), Topic: job.Key.Topic, TopicID: l.TopicID(), Extension: format.Extension(), Typed: layout.IsTyped(format)},
 	}}
-	lp.trouble = newTrouble(lp.inner)
+	lp.trouble.attach(lp.inner)
 	lp.archive = b.archive.observedBy(lp.trouble.note)
 	lp.adoption = sync.OnceValue(lp.beginAdoption)
 	lp.drafts = newDrafts(&lp.scope, b)
@@ -214,6 +215,7 @@ func (l *loop) pollFailed(err error) {
 func (l *loop) resume(ctx context.Context, partitions []int32) []pool.Resumption {
 	answers := slices.Repeat([]pool.Resumption{{Err: context.Canceled}}, len(partitions)) // if the loop has ended
 	ends := l.chainEnds(ctx, partitions)
+	l.addOrigins(ctx, partitions, ends)
 	l.mail.call(func() {
 		for i, end := range ends {
 			answers[i] = l.drafts.begin(partitions[i], end)
@@ -236,7 +238,7 @@ func (l *loop) chainEnds(ctx context.Context, partitions []int32) []chainEnd {
 // windDown ends the assignment with err, but first stores what the other partitions have by now.
 // If it ended at once, one bad folder would keep them from being stored by any assignment.
 func (l *loop) windDown(err error) {
-	if errors.As(err, new(*GapError)) {
+	if cannotBeDone(err) {
 		l.fail(err)
 	} else if l.failure == nil {
 		l.failure = err

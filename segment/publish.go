@@ -21,27 +21,26 @@ func (s *scope) publish(claim *lease.Claim, d *draft) bool {
 	}
 	figures, began := s.archive.events, time.Now()
 	ctx, counted := tally.With(ctx)
-	var winner Info
-	follows, err := s.follows(ctx, d)
-	if follows && err == nil {
-		winner, err = s.archive.publish(ctx, s.source, d.info, d.records.Records())
+	chain, ours := s.chain(d.info.Partition), false
+	err := s.awaitAdoption(ctx) // A warm assignment has put that off until it has something to write.
+	if err == nil {
+		ours, err = s.archive.publish(ctx, chain, d.after, d.info, d.records.Records())
 	}
-	if err == nil && winner.End != d.info.End { // No lookup may follow, and Next must not pass what is not listed.
-		last, _ := s.archive.chains.known(s.chain(d.info.Partition))
-		err = s.listStored(ctx, &s.archive, d.info.Partition, last)
+	if err == nil && !ours {
+		err = s.giveWay(ctx, claim, d.info)
 	}
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return false // If the file landed all the same, the partition's next claim finds it.
-	case err != nil:
+	if s.publishing.Err() == nil { // Any trouble with this segment is over: it is stored, has failed, or is no longer wanted.
+		s.trouble.note(publishing(d.info), nil)
+		s.trouble.note(confirming(d.info), nil)
+	}
+	switch left := errors.Is(err, errLeftBehind); {
+	case left && s.publishing.Err() != nil: // The assignment has its error already.
+		s.inner.Log().Error("a segment was left behind", "error", err)
+	case left || err != nil && ctx.Err() == nil:
 		s.fail(err)
-		return false
-	case winner.End != d.info.End: // With the same End it is ours, from a try whose outcome we never learnt, or as good.
-		figures.Add(events.PublishConflict, 1)
-		s.inner.Log().Info("a rival published first; going on from the chain's end", "segment", d.info.Name)
-		s.archive.chains.setWarm(s.chain(d.info.Partition), 0)
-		_ = claim.Rewind() // A claim that has ended needs none.
-		return false
+	}
+	if !ours {
+		return false // If the file landed all the same, the partition's next claim finds it.
 	}
 	figures.Observe(events.PublishTime, time.Since(began).Seconds())
 
@@ -53,17 +52,28 @@ func (s *scope) publish(claim *lease.Claim, d *draft) bool {
 		s.fail(err)
 	}
 	figures.Add(events.SegmentPublished, 1)
-	figures.Add(events.RowPublished, winner.Rows)
+	figures.Add(events.RowPublished, d.info.Rows)
 	figures.Add(events.Undecodable, counted.Undecodable)
-	s.results.add(winner)
+	s.results.add(d.info)
 	return true
 }
 
-// follows makes the checks that a warm assignment has put off until it has something to write. Create
-// alone would not notice that the segment before d has been deleted, or written anew with another end.
-func (s *scope) follows(ctx context.Context, d *draft) (bool, error) {
-	if err := s.awaitAdoption(ctx); err != nil || d.after == nil {
-		return true, err
+// giveWay has the partition go on from where its chain really ends.
+func (s *scope) giveWay(ctx context.Context, claim *lease.Claim, lost Info) error {
+	chain := s.chain(lost.Partition)
+	s.archive.chains.setWarm(chain, 0)
+	// The assignment may end before the next lookup, and Result.Next must agree with Result.Segments, so the rival's are listed now.
+	last, _, err := s.archive.last(ctx, chain)
+	if err == nil {
+		_, err = s.listStored(ctx, &s.archive, lost.Partition, last)
 	}
-	return s.archive.stillHas(ctx, s.chain(d.info.Partition), *d.after)
+	if err != nil {
+		return err
+	}
+	if last.End != lost.End { // Or else the rival has done just what this segment would have.
+		s.archive.events.Add(events.PublishConflict, 1)
+		s.inner.Log().Info("a rival published first; going on from the chain's end", "segment", lost.Name)
+	}
+	_ = claim.Rewind() // A claim that has ended needs none.
+	return nil
 }

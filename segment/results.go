@@ -1,7 +1,6 @@
 package segment
 
 import (
-	"context"
 	"maps"
 	"sync"
 )
@@ -56,22 +55,4 @@ func notify(ch chan<- struct{}) {
 	case ch <- struct{}{}:
 	default:
 	}
-}
-
-// listStored adds the segments of a partition's range that others have stored, in a chain whose newest is
-// last. The range may have been assigned before, and whoever asks again needs the same answer.
-func (s *scope) listStored(ctx context.Context, store *archive, partition int32, last Info) error {
-	if _, ranged := s.job.From[partition]; !ranged {
-		return nil
-	}
-	until, _, _ := s.orders.current()
-	end, bounded := until[partition]
-	if !bounded {
-		end = last.End
-	}
-	stored, err := store.between(ctx, s.chain(partition), last, s.results.listedTo(partition), end)
-	for _, info := range stored {
-		s.results.add(info)
-	}
-	return err
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/output"
 	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/internal/storage/layout"
 	"github.com/klease-io/klease/lease"
@@ -14,16 +15,18 @@ import (
 
 // A scope is what the parts of one assignment share. Its fields do not change once they run.
 type scope struct {
-	job     Assignment
-	lease   *lease.Lease
-	inner   seam.Lease
-	source  layout.Manifest
-	archive archive // whose failures go to trouble
-	trouble *trouble
-	results *results
-	mail    mailbox
-	orders  *orders
-	helpers sync.WaitGroup // every goroutine but the loop's
+	job           Assignment
+	lease         *lease.Lease
+	inner         seam.Lease
+	source        layout.Manifest
+	output        *output.Output // nil if no assignment has had a group
+	startAtCommit bool
+	archive       archive // whose failures go to trouble
+	trouble       *trouble
+	results       *results
+	mail          mailbox
+	orders        *orders
+	helpers       sync.WaitGroup // every goroutine but the loop's
 
 	// adoption is done once the topic's folder has been checked, and then its cause is errAdopted or why not.
 	adoption func() context.Context

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment/internal/cutter"
@@ -23,7 +22,7 @@ type tail struct {
 	claim     *lease.Claim
 	unwatch   context.CancelFunc
 	cutter    *cutter.Cutter
-	after     *Info // for the first draft
+	after     link // for the next draft
 	open      *draft
 	sealed    []*draft // in order; the first is being published
 	doubted   bool     // lookAgain waits for the sealed drafts
@@ -43,9 +42,12 @@ func (ds *drafts) begin(partition int32, end chainEnd) pool.Resumption {
 	if t := ds.tails[partition]; t != nil {
 		ds.claimEnded(t) // Word of that is still on its way.
 	}
-	answer := pool.Resumption{Next: end.last.End, OK: end.exists, LeaderEpoch: &end.last.LeaderEpoch}
-	if from, ranged := ds.job.From[partition]; ranged && !end.exists {
-		answer = pool.Resumption{Next: from, OK: true}
+	answer := pool.Resumption{Next: end.last.End, OK: true, LeaderEpoch: &end.last.LeaderEpoch}
+	if !end.exists {
+		answer = pool.Resumption{Next: end.origin, OK: end.origin != atCommit}
+		if end.origin == pool.LogStart {
+			ds.noteUnusedCommit(partition)
+		}
 	}
 	if t := ds.kept[partition]; t != nil {
 		if open, _ := t.cutter.Open(); open.Start == end.last.End {
@@ -74,14 +76,11 @@ func (ds *drafts) tailOf(b lease.Batch) *tail {
 			return nil
 		}
 	default:
-		ds.warnOfLateStart(claim)
 		cfg := ds.builder.cfg
 		limits := cutter.Limits{Rows: cfg.MaxRows, Bytes: cfg.MaxBytes, Age: cfg.MaxAge, Skipped: maxSkipped, Exact: ds.job.chooses()}
 		// Every chain starts at 0, so that rivals who begin at different offsets meet at one name.
-		t = &tail{partition: partition, cutter: cutter.New(limits, start.last.End, claim.Start(), seam.HasCommit(claim))}
-		if start.warm {
-			t.after = &start.last
-		}
+		t = &tail{partition: partition, cutter: cutter.New(limits, start.last.End, claim.Start(), !ds.inner.OffsetsOf(partition).AtLogStart)}
+		t.after = link{start.last, start.warm}
 	}
 	t.claim, ds.tails[partition] = claim, t
 	ds.watch(t)
@@ -199,21 +198,6 @@ func (ds *drafts) dropAll() {
 			ds.drop(t)
 		}
 	}
-}
-
-// maxLateStarts keeps a topic of a thousand partitions from filling the log.
-const maxLateStarts = 10
-
-// warnOfLateStart speaks of a chain that begins at an old commit, which is more often a slip than a plan.
-func (ds *drafts) warnOfLateStart(claim *lease.Claim) {
-	partition := claim.Partition()
-	if claim.Start() == 0 || claim.Resumed() || ds.starts[partition].afterKept || seam.FromStart(claim) || ds.lateStarts[partition] || len(ds.lateStarts) == maxLateStarts {
-		return
-	}
-	ds.lateStarts[partition] = true
-	ds.inner.Log().Warn("a partition with no segment begins at the group's offset, so the records before it are not stored; to store them, "+startAnew+
-		". If it had segments and all were deleted, "+nameUsedAgain,
-		"partition", partition, "offset", claim.Start(), "name", ds.chain(partition).nameAt(0))
 }
 
 // next returns where the chains end, of the partitions that the assignment has come to and still owns.

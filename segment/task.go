@@ -1,12 +1,16 @@
 package segment
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"sync/atomic"
 
+	"github.com/klease-io/klease/internal/output"
 	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
@@ -17,8 +21,9 @@ import (
 // To bring replicas to one end, Pause them all, take the highest position of each partition, and give
 // it to all with StopAt.
 type Task struct {
-	job    Assignment
-	orders *orders
+	job     Assignment
+	orders  *orders
+	trouble *trouble
 
 	started chan struct{}
 	loop    *loop // once started
@@ -66,13 +71,10 @@ func (s *scope) progress() map[int32]Progress {
 // Trouble returns an error while Kafka, the store or a schema registry fails, or the store is slow, and
 // the task keeps trying. Unlike a consumer's LastError, it is nil once the trouble is over.
 func (t *Task) Trouble() error {
-	switch {
-	case isClosed(t.done):
+	if isClosed(t.done) {
 		return t.result.Trouble
-	case isClosed(t.started):
-		return t.loop.trouble.current()
 	}
-	return nil
+	return t.trouble.current()
 }
 
 // Pause stops the reading, and returns each partition's position. Open segments still come of age, and
@@ -125,23 +127,27 @@ func (t *Task) carryOut(ctx context.Context, b *Builder) (Result, error) {
 	if err := t.job.Check(); err != nil {
 		return Result{}, err
 	}
-	l, err := b.acquire(ctx, t.job, t.options(b.cfg)...)
+	l, err := t.acquire(ctx, b)
 	if err != nil {
 		reason, err := outcome(err)
-		return Result{Ended: reason}, err
+		return Result{Ended: reason, Trouble: t.trouble.current()}, err
 	}
 	defer l.Release()
 	if err := t.orders.attach(l); err != nil {
 		return Result{}, err
 	}
 
-	t.loop = newLoop(b, t.job, t.orders, l)
+	t.loop = newLoop(b, t, l)
 	close(t.started)
 	reason, err := outcome(t.loop.inner.During(ctx, t.loop.run))
 	t.loop.mail.close() // It may never have run.
 	result := t.loop.results.result()
 	result.Next, result.Reused, result.Trouble = t.loop.next, l.Reused(), t.loop.lastError
-	t.last.Store(new(t.loop.progress()))
+	progress := t.loop.progress()
+	t.last.Store(&progress)
+	if err != nil && ctx.Err() != nil {
+		err = describeCancelling(err, result.Trouble, progress)
+	}
 
 	// Also after an error: what was published is marked, and deserves its commit.
 	commitErr := l.Commit(ctx)
@@ -157,9 +163,30 @@ func (t *Task) carryOut(ctx context.Context, b *Builder) (Result, error) {
 	return result, nil
 }
 
-func (t *Task) options(cfg Config) []pool.Option {
+// describeCancelling adds what an assignment was waiting for when it was cancelled, and what it had read and not stored.
+func describeCancelling(err, trouble error, progress map[int32]Progress) error {
+	const most = 10
+	var dropped []string
+	for _, partition := range slices.Sorted(maps.Keys(progress)) {
+		if p := progress[partition]; p.Stored < p.Read {
+			dropped = append(dropped, fmt.Sprintf("offsets %d to %d of partition %d", p.Stored, p.Read, partition))
+		}
+	}
+	if len(dropped) > most {
+		dropped = append(dropped[:most], fmt.Sprintf("those of %d more partitions", len(dropped)-most))
+	}
+	if len(dropped) > 0 {
+		err = fmt.Errorf("%w: %s will be read again", err, strings.Join(dropped, ", "))
+	}
+	if trouble != nil {
+		err = fmt.Errorf("%w (last error: %w)", err, trouble)
+	}
+	return err
+}
+
+func (t *Task) options(cfg Config, out *output.Output) []pool.Option {
 	options := []pool.Option{
-		pool.Option(seam.Mirror()),
+		pool.Option(seam.Mirror(out)),
 		pool.ResumeAll(func(ctx context.Context, partitions []int32) []pool.Resumption { return t.loop.resume(ctx, partitions) }),
 	}
 	switch {
@@ -172,22 +199,34 @@ func (t *Task) options(cfg Config) []pool.Option {
 }
 
 // acquire gives up with a finished if the assignment is stopped first.
-func (b *Builder) acquire(ctx context.Context, a Assignment, opts ...pool.Option) (*lease.Lease, error) {
-	if isClosed(a.Stop) {
+func (t *Task) acquire(ctx context.Context, b *Builder) (l *lease.Lease, err error) {
+	if isClosed(t.job.Stop) {
 		return nil, finished(EndedStop)
 	}
-	waiting, cancel := context.WithCancel(ctx)
-	defer cancel()
+	waiting, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	go func() {
 		select {
-		case <-a.Stop:
-			cancel()
+		case <-t.job.Stop:
+			cancel(finished(EndedStop))
 		case <-waiting.Done():
 		}
 	}()
-	l, err := b.pool.Acquire(waiting, a.Key, opts...)
-	if errors.Is(err, context.Canceled) && ctx.Err() == nil && isClosed(a.Stop) {
-		err = finished(EndedStop)
+	var out *output.Output
+	if t.job.Key.Group != "" {
+		// MaxDuration begins with the lease, but a store that is away must not hold an assignment up for longer either.
+		limit := b.clock.NewTimer(func() { cancel(finished(EndedMaxDuration)) })
+		if t.job.MaxDuration > 0 && b.output.Load() == nil {
+			limit.Set(b.clock.Now().Add(t.job.MaxDuration))
+		}
+		out, err = b.identify(waiting, t.trouble)
+		limit.Stop()
+	}
+	if err == nil {
+		l, err = b.pool.Acquire(waiting, t.job.Key, t.options(b.cfg, out)...)
+	}
+	if err != nil && ctx.Err() == nil && waiting.Err() != nil {
+		err = cmp.Or(t.trouble.failure(), context.Cause(waiting))
 	}
 	return l, err
 }

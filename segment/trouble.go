@@ -1,7 +1,6 @@
 package segment
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -12,23 +11,27 @@ import (
 
 // trouble is what the store is failing to do for one assignment right now. It may be used from any goroutine.
 type trouble struct {
-	lease seam.Lease
-
 	mu      sync.Mutex
+	lease   seam.Lease       // nil until the assignment has one
 	failing map[string]error // by what was being done
 }
 
-func newTrouble(l seam.Lease) *trouble { return &trouble{lease: l, failing: map[string]error{}} }
+func newTrouble() *trouble { return &trouble{failing: map[string]error{}} }
+
+func (t *trouble) attach(l seam.Lease) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lease = l
+}
 
 // note is an archive's observer.
 func (t *trouble) note(doing string, err error) {
-	if err != nil {
-		t.lease.Report(err)
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.failing[doing] = err; err == nil {
 		delete(t.failing, doing)
+	} else if t.lease != nil {
+		t.lease.Report(err)
 	}
 }
 
@@ -36,7 +39,15 @@ func (t *trouble) note(doing string, err error) {
 func (t *trouble) failure() error { return t.first(false) }
 
 // current returns whatever keeps the assignment from Kafka or the store.
-func (t *trouble) current() error { return cmp.Or(t.first(true), t.lease.Trouble()) }
+func (t *trouble) current() error {
+	t.mu.Lock()
+	l := t.lease
+	t.mu.Unlock()
+	if err := t.first(true); err != nil || l == nil {
+		return err
+	}
+	return l.Trouble()
+}
 
 func (t *trouble) first(slowToo bool) error {
 	t.mu.Lock()

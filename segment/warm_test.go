@@ -68,7 +68,7 @@ func TestAWarmAssignmentCostsWhatItTouches(t *testing.T) {
 		for _, c := range []struct {
 			partition int32
 			want      string
-		}{{2, "[open open create]"}, {9, "[open list create]"}, {9, "[open open create]"}} {
+		}{{2, "[open create open open]"}, {9, "[open create list list]"}, {9, "[open create open open]"}} {
 			if store.take(); chosen {
 				a.From = result.Next
 			}
@@ -125,7 +125,7 @@ func TestANameThatIsUsedAgainIsWarnedOf(t *testing.T) {
 	var log, laterLog kt.Log
 	p := kt.NewProcessWith(t, pool.Config{Logger: log.Logger()}, pool.ConsumerConfig{})
 	b := s.builder(p.Pool, segment.Config{})
-	for _, want := range []string{"0-10:10", "0-20:10(skipped 0-10)"} {
+	for _, want := range []string{"0-10:10", "0-20:20"} {
 		s.Produce(10, 0)
 		s.mustRun(b, segment.Assignment{StopAtEnd: true})
 		kt.Equal(t, "the chain", s.chain(0), want)
@@ -168,7 +168,7 @@ func TestAChainThatIsRememberedAsEmptyCanStillHaveAGap(t *testing.T) {
 
 func TestNextNeverPassesASegmentOfTheRangeThatIsNotListed(t *testing.T) {
 	t.Parallel()
-	for from, want := range map[int64]string{0: "0-10 10-20 20-30 30 rows, next map[0:30]", 10: "10-20 10 rows, next map[0:20]"} {
+	for from, want := range map[int64]string{0: "0-10 10-20 20-30 30 rows, next map[0:30]", 10: "10-20 20-30 20 rows, next map[0:30]"} {
 		s := newSite(t, kt.Start(t).NewTopic(1))
 		s.Produce(40, 0)
 		b := s.builder(kt.NewProcess(t).Pool, segment.Config{})

@@ -44,7 +44,8 @@ func (c *Choice) Overlaps(other *Choice) bool {
 // Compare orders choices by their partitions.
 func (c *Choice) Compare(other *Choice) int { return slices.Compare(c.ids(), other.ids()) }
 
-func (c *Choice) checkOffsets(name string, offsets Offsets) error {
+// checkOffsets lets the given negative offsets pass, which have a meaning.
+func (c *Choice) checkOffsets(name string, offsets Offsets, allowed ...int64) error {
 	if c == nil && len(offsets) > 0 {
 		return fmt.Errorf("%s needs chosen Partitions: a group may give the lease any", name)
 	}
@@ -53,7 +54,7 @@ func (c *Choice) checkOffsets(name string, offsets Offsets) error {
 		if !c.Has(id) {
 			return fmt.Errorf("%s names partition %d, which is not among those chosen", name, id)
 		}
-		if offset < 0 {
+		if offset < 0 && !slices.Contains(allowed, offset) {
 			return fmt.Errorf("%s gives partition %d the negative offset %d", name, id, offset)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/klease-io/klease/internal/consumer/partition"
-	"github.com/klease-io/klease/internal/kafka"
 )
 
 // A Claim is one unbroken run of one partition under one lease.
@@ -45,14 +44,8 @@ func (cl *Claim) Start() int64 { return cl.start }
 // Resumed reports whether the claim began at From, or at an answer of the lease's Resumer.
 func (cl *Claim) Resumed() bool { return cl.resumed }
 
-// HasCommit reports whether the group is known to have a commit for the partition.
-func (cl *Claim) HasCommit() bool { return cl.offsets().Committed != kafka.NoOffset }
-
 // End returns where the log was last heard to end, or NoOffset.
 func (cl *Claim) End() int64 { return cl.offsets().End }
-
-// FromStart reports whether the claim began where Latest or At put the partition.
-func (cl *Claim) FromStart() bool { return !cl.resumed && cl.offsets().Start == cl.start }
 
 func (cl *Claim) offsets() partition.Offsets {
 	cl.lease.c.mu.Lock()

@@ -83,9 +83,11 @@ func (l *Lease) tryClaims(ctx context.Context) (claims []*Claim, settled bool, e
 	if err := l.useLocked(); err != nil {
 		return nil, false, err
 	}
-	c.questions.askLocked(time.Now(), unplaced)
 	for p := range c.parts.all() {
 		l.applyFromLocked(p)
+	}
+	c.questions.askLocked(time.Now(), unplaced)
+	for p := range c.parts.all() {
 		if _, found := slices.BinarySearch(ours, p.ID()); !found || !p.Claimable() || l.awaitsResumerLocked(p) {
 			return nil, false, nil
 		}

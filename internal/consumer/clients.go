@@ -46,6 +46,11 @@ func (c *Consumer) connect() (err error) {
 	case regex || transactional:
 		err = errors.New("ConsumeRegex and TransactionalID cannot be used with a leased consumer")
 	case c.cfg.Choice == nil:
+		// The fetcher keeps the user's client ID, so that a quota on fetches still applies.
+		c.census.clientID, _ = c.fetcher.Client().OptValue(kgo.ClientID).(string)
+		if c.cfg.Output != nil {
+			cfg.Options = append(cfg.Options, kgo.ClientID(c.census.writer.ClientID(c.census.clientID)))
+		}
 		c.member, err = member.NewGroup(cfg)
 	default:
 		c.member, err = member.NewChosen(cfg, c.cfg.Choice.IDs)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/klease-io/klease/internal/consumer/partition"
 	"github.com/klease-io/klease/internal/events"
 	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/output"
 	"github.com/klease-io/klease/internal/perturb"
 	"github.com/klease-io/klease/internal/timers"
 )
@@ -97,14 +99,27 @@ func (m *committer) inBackground() {
 	c.unlock()
 
 	err := m.commit(c.ctx)
-	if err == nil || c.ctx.Err() != nil || errors.Is(err, ErrTopicRecreated) {
+	if err == nil || c.ctx.Err() != nil || errors.Is(err, ErrTopicRecreated) || errors.Is(err, output.ErrShared) {
 		return
 	}
 	c.mu.Lock()
 	m.failures++
 	m.setTimerLocked(began.Add(commitBackoff.Delay(m.failures)))
+	level := slog.LevelWarn
+	if c.cfg.Choice == nil && m.failures <= rebalanceFailures && mayBeRebalance(err) {
+		level = slog.LevelDebug
+	}
 	c.unlock()
-	c.log.Warn("commit failed; will try again", "error", err)
+	c.log.Log(c.ctx, level, "commit failed; will try again", "error", err)
+}
+
+// rebalanceFailures is how many commits in a row a normal rebalance may cost.
+const rebalanceFailures = 3
+
+// mayBeRebalance includes a timeout, since franz-go holds a commit back while the member joins.
+func mayBeRebalance(err error) bool {
+	return slices.ContainsFunc([]error{errRebalancing, kerr.RebalanceInProgress, kerr.IllegalGeneration, kerr.StaleMemberEpoch, context.DeadlineExceeded},
+		func(cause error) bool { return errors.Is(err, cause) })
 }
 
 func (m *committer) pendingLocked() (marks []Uncommitted) {
@@ -177,7 +192,7 @@ func (m *committer) attemptRelocking(ctx context.Context, revoke bool) error {
 	}()
 
 	if revoke {
-		c.strays.lookRelocking(ctx, lastLookTimeout)
+		c.strays.mendRelocking(ctx, lastLookTimeout)
 	}
 
 	// Marks that must first be held against the log come second, since their leader may be away.
@@ -252,6 +267,32 @@ func (m *committer) verifyRelocking(ctx context.Context, marks snapshot) error {
 	return nil
 }
 
+// lookRelocking shows the group's commits to the marks that need that, and takes out those that give way.
+func (m *committer) lookRelocking(ctx context.Context, marks snapshot) error {
+	c := m.c
+	looks := c.looksLocked(func(p *owned) bool { return marks[p.ID()].Look })
+	if len(looks) == 0 {
+		return nil
+	}
+	err := c.lookRelocking(ctx, looks)
+	// A process that was frozen meanwhile can get here before its context's timer has fired.
+	if deadline, _ := ctx.Deadline(); err == nil && time.Now().After(deadline) {
+		err = context.DeadlineExceeded
+	}
+	if err != nil {
+		c.cfg.Events.Add(events.CommitFailed, 1)
+		return err
+	}
+	for id := range looks { // The look has judged the mark as it is now, which may be a later one.
+		if commit, pending := c.parts[id].Commit(); pending && !commit.Unverified {
+			marks[id] = commit
+		} else {
+			delete(marks, id)
+		}
+	}
+	return nil
+}
+
 func (m *committer) sendRelocking(ctx context.Context, marks snapshot, began time.Time) error {
 	c := m.c
 	if len(marks) == 0 {
@@ -260,11 +301,14 @@ func (m *committer) sendRelocking(ctx context.Context, marks snapshot, began tim
 	if err := cmp.Or(c.broken, ctx.Err()); err != nil {
 		return err
 	}
-	positions := make(map[int32]kafka.Position, len(marks))
-	for id, commit := range marks {
-		positions[id] = commit.Mark
+	if err := m.lookRelocking(ctx, marks); err != nil || len(marks) == 0 {
+		return err
 	}
 	c.unlock()
+	by, positions := output.Digest(c.member.ID()), make(map[int32]kafka.Commit, len(marks))
+	for id, commit := range marks {
+		positions[id] = kafka.Commit{Position: commit.Mark, Metadata: output.Stamp{By: by, Output: commit.Output}.String()}
+	}
 	c.cfg.Perturb.At(perturb.BeforeCommit)
 	unanswered := c.member.Unanswered()
 	accepted, err := c.member.Commit(ctx, positions)
@@ -288,7 +332,7 @@ func (m *committer) sendRelocking(ctx context.Context, marks snapshot, began tim
 	for id, offset := range accepted {
 		if p := c.parts.get(id); p != nil {
 			starting := p.Stage() == partition.CommittingStart
-			c.stepLocked(p, partition.Committed{Ticket: marks[id].Ticket, Offset: offset})
+			c.stepLocked(p, partition.Committed{Ticket: marks[id].Ticket, Offset: offset, Output: marks[id].Output})
 			if p.Pending() {
 				p.pendingSince = began
 			}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/journal"
@@ -16,6 +17,7 @@ import (
 	"github.com/klease-io/klease/internal/consumer/partition"
 	"github.com/klease-io/klease/internal/events"
 	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/output"
 	"github.com/klease-io/klease/internal/perturb"
 	"github.com/klease-io/klease/internal/timers"
 )
@@ -27,13 +29,17 @@ type Config struct {
 	Options  []kgo.Opt
 	Start    Start
 	SkipGaps bool
+	Output   *output.Output // of the lease that it is opened for, if that is a builder's
 
 	Log     *slog.Logger
-	Journal *journal.Journal
+	Journal *journal.Journal // for a key with no group, one that keeps every mark, in memory
 	Perturb perturb.Hook
 	Clock   *timers.Clock
 	Events  *events.Recorder
 	Budget  *fetcher.Budget
+
+	Admit      func(context.Context, Applicant) error // may be nil
+	Describing *singleflight.Group                    // groups, for all of the pool's consumers
 
 	LeaseTimeout time.Duration
 
@@ -55,7 +61,7 @@ type Consumer struct {
 
 	// mu guards the rest, and every Lease and Claim. It is let go through unlock.
 	mu             sync.Mutex
-	broken         error   // for every call: the topic is gone
+	broken         error   // for every call: the topic is gone, or another output has the group
 	refusal        error   // why the group will not have us; for Poll or Claims to report once
 	failure        failure // likewise, of a request in the background
 	journalChanged bool    // in memory, and its disk has not been told
@@ -73,6 +79,7 @@ type Consumer struct {
 	commits   committer
 	strays    strays
 	ownership ownership
+	census    census
 }
 
 // An owned is a partition, with what the pure part may not have: its holder, and times.
@@ -220,4 +227,6 @@ func (c *Consumer) persist(ctx context.Context, ask func(context.Context) error)
 	})
 }
 
-func lasting(err error) bool { return kafka.Refused(err) || errors.Is(err, ErrTopicRecreated) }
+func lasting(err error) bool {
+	return kafka.Refused(err) || errors.Is(err, ErrTopicRecreated) || errors.Is(err, output.ErrShared)
+}

@@ -11,8 +11,10 @@
 //	poll.go       from the queues into batches; fetch.go fills them; resume.go asks where to begin
 //	questions.go  asks the cluster what partitions wait for
 //	commit.go     sends marks, and has the journal keep those that fail
+//	look.go       asks for the group's commits, which on chosen partitions others may have moved
 //	strays.go     mends the group's offsets after a commit that arrived late
 //	rebalance.go  what an assignment, a revoke and a loss do
+//	census.go     keeps two outputs from sharing a group
 //	topic.go      notices that the topic has grown, gone or been recreated
 //	timeouts.go   every bound that the docs promise
 //

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/partition"
 	"github.com/klease-io/klease/internal/kafka"
 )
@@ -85,6 +84,11 @@ func (l *Lease) TryBounds(ctx context.Context, ids []int32) (found map[int32]kaf
 	return l.c.topic.boundsAndMissing(ctx, ids)
 }
 
+// Ends asks once where partitions end.
+func (l *Lease) Ends(ctx context.Context, ids []int32) (map[int32]int64, error) {
+	return l.c.topic.ends(ctx, ids)
+}
+
 // Beyond describes the fault if offset, which was learnt before this call, is past all that a partition's log
 // holds. Being past its last stable offset is none.
 func (l *Lease) Beyond(ctx context.Context, id int32, offset int64) (fault *OutOfRangeError, err error) {
@@ -102,9 +106,7 @@ func (l *Lease) Beyond(ctx context.Context, id int32, offset int64) (fault *OutO
 func (l *Lease) Commits(ctx context.Context, ids []int32) (map[int32]int64, error) {
 	commits := map[int32]int64{}
 	err := l.c.persist(ctx, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, fetcher.RequestTimeout)
-		defer cancel()
-		found, err := l.c.member.Commits(ctx, ids)
+		found, err := l.c.fetchCommits(ctx, ids)
 		for id, commit := range found {
 			commits[id] = commit.Offset
 		}

@@ -42,6 +42,12 @@ func (c *Consumer) Lease(t *Terms) *Lease {
 	c.mu.Lock()
 	c.leases.count++
 	l.reused, c.lease = c.leases.count > 1, l
+	c.census.leasedLocked(t.Output)
+	if c.unfenced() {
+		for p := range c.parts.all() {
+			p.HandOver()
+		}
+	}
 	if c.cfg.LeaseTimeout > 0 {
 		c.leases.lastUse = c.cfg.Clock.Now()
 		c.leases.timer.Set(c.leases.lastUse.Add(c.cfg.LeaseTimeout))

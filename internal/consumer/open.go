@@ -8,6 +8,7 @@ import (
 	"github.com/klease-io/klease/internal/backoff"
 	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/perturb"
 )
 
 // Open reaches the cluster, checks the topic and starts to get partitions. It does not wait for
@@ -16,6 +17,8 @@ func Open(ctx context.Context, cfg Config) (*Consumer, error) {
 	c := &Consumer{cfg: cfg, log: cfg.Log.With("topic", cfg.Key.Topic, "group", cfg.Key.Group)}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.topic.c, c.fetches.c, c.questions.c, c.commits.c, c.strays.c, c.ownership.c = c, c, c, c, c, c
+	c.census.c = c
+	c.census.leasedLocked(cfg.Output) // Nobody else has the consumer yet.
 	c.strays.timer = cfg.Clock.NewTimer(c.strays.inBackground)
 	c.commits.timer = cfg.Clock.NewTimer(c.commits.inBackground)
 	c.leases.timer = cfg.Clock.NewTimer(c.ExpireLease)
@@ -43,6 +46,10 @@ func Open(ctx context.Context, cfg Config) (*Consumer, error) {
 		err = c.questions.resolveStarts(ctx, topic)
 	}
 	if err == nil {
+		err = c.census.admit(ctx)
+	}
+	if err == nil {
+		cfg.Perturb.At(perturb.BeforeJoin)
 		if cfg.Choice == nil || cfg.Choice.IDs == nil {
 			c.fetcher.Prepare(topic.Partitions())
 		}

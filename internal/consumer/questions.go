@@ -1,11 +1,9 @@
 package consumer
 
 import (
-	"context"
 	"fmt"
 	"time"
 
-	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/partition"
 	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/perturb"
@@ -63,7 +61,7 @@ func (q *questions) ask(l *Lease, kind partition.Kind, batch []asked) {
 	c.mu.Lock()
 	defer c.unlock()
 	defer c.wakeLocked()
-	if kind == partition.FetchCommit || kind == partition.ResolveStart {
+	if kind == partition.FetchCommit || kind == partition.LookAtCommit || kind == partition.ResolveStart {
 		defer c.ownership.claims.pulse()
 	}
 	var waiting []int32
@@ -99,12 +97,13 @@ func (q *questions) send(kind partition.Kind, batch []asked) (func(partition.Que
 		ids[i], suspects[a.Partition] = a.Partition, a.Suspect
 	}
 	switch kind {
-	case partition.FetchCommit:
-		ctx, cancel := context.WithTimeout(c.ctx, fetcher.RequestTimeout)
-		defer cancel()
-		commits, err := c.member.Commits(ctx, ids)
-		return answers(commits, func(a partition.Question, commit kafka.Position) partition.Answer {
-			return q.commitFetchedLocked(a.Ticket, commit)
+	case partition.FetchCommit, partition.LookAtCommit:
+		commits, err := c.fetchCommits(c.ctx, ids)
+		return answers(commits, func(a partition.Question, found partition.Found) partition.Answer {
+			if kind == partition.LookAtCommit {
+				return partition.CommitSeen{Look: a.Look, Found: found}
+			}
+			return q.commitFetchedLocked(a.Ticket, found)
 		}), err
 	case partition.ResolveStart:
 		offsets, err := q.starts.resolveLate(c.ctx, c.topic.log, ids)
@@ -137,7 +136,7 @@ func (q *questions) send(kind partition.Kind, batch []asked) (func(partition.Que
 	}
 }
 
-func answers[T int64 | kafka.Position | kafka.Bounds](got map[int32]T, answer func(partition.Question, T) partition.Answer) func(partition.Question) partition.Answer {
+func answers[T int64 | partition.Found | kafka.Bounds](got map[int32]T, answer func(partition.Question, T) partition.Answer) func(partition.Question) partition.Answer {
 	return func(q partition.Question) partition.Answer {
 		if v, ok := got[q.Partition]; ok {
 			return answer(q, v)
@@ -147,6 +146,6 @@ func answers[T int64 | kafka.Position | kafka.Bounds](got map[int32]T, answer fu
 }
 
 // commitFetchedLocked adds what else bears on where a partition begins.
-func (q *questions) commitFetchedLocked(t partition.Ticket, commit kafka.Position) partition.Answer {
+func (q *questions) commitFetchedLocked(t partition.Ticket, commit partition.Found) partition.Answer {
 	return partition.CommitFetched{Ticket: t, Commit: commit, Journal: q.c.commits.journalEntry(t.Partition), Start: q.starts.of(t.Partition)}
 }

@@ -40,10 +40,16 @@ func (o *ownership) Assigning(ids []int32) {
 	c.mu.Lock()
 	defer c.unlock()
 	o.joined, c.refusal, o.awaited = true, nil, append(o.awaited, ids...)
+	c.census.takeLocked()
+	if c.cfg.Choice == nil && len(ids) > 0 {
+		c.logs = append(c.logs, func() {
+			c.log.Info("the group has assigned partitions", "partitions", slices.Sorted(slices.Values(ids)))
+		})
+	}
 }
 
-func (o *ownership) Assigned(commits map[int32]kafka.Position) {
-	c := o.c
+func (o *ownership) Assigned(commits map[int32]kafka.Commit) {
+	c, found := o.c, o.c.found(commits)
 	c.mu.Lock()
 	defer c.unlock()
 	for _, id := range o.awaited {
@@ -52,12 +58,13 @@ func (o *ownership) Assigned(commits map[int32]kafka.Position) {
 		}
 		p := &owned{Partition: *partition.New(partition.Config{
 			Topic: c.cfg.Key.Topic, ID: id, Period: periods.Add(1), SkipGaps: c.cfg.SkipGaps, NoGroup: c.cfg.Key.Group == "",
+			Unfenced: c.unfenced(), Output: c.census.writer.ID,
 		})}
 		if missing := int(id) + 1 - len(c.parts); missing > 0 {
 			c.parts = append(c.parts, make(table, missing)...)
 		}
 		c.parts[id] = p
-		if commit, ok := commits[id]; ok {
+		if commit, ok := found[id]; ok {
 			c.stepLocked(p, c.questions.commitFetchedLocked(p.Period(), commit))
 		}
 	}
@@ -67,6 +74,9 @@ func (o *ownership) Assigned(commits map[int32]kafka.Position) {
 }
 
 func (o *ownership) Revoked(ids []int32, within time.Duration) {
+	if len(ids) > 0 {
+		o.c.log.Info("giving partitions back to the group", "partitions", slices.Sorted(slices.Values(ids)))
+	}
 	o.announce(ids, graceWithin(within))
 	o.surrender(ids, partition.ErrRevoked, true)
 }
@@ -168,7 +178,7 @@ func (o *ownership) surrender(ids []int32, cause error, mayCommit bool) {
 	// This does not wait long: the attempt under way was cancelled, and no other may begin.
 	_ = c.awaitRelocking(context.Background(), func() bool { return m.cancel == nil })
 	var failure error
-	if mayCommit && (slices.ContainsFunc(going, (*owned).Pending) || slices.ContainsFunc(going, (*owned).inDoubt)) {
+	if mayCommit && (slices.ContainsFunc(going, (*owned).Pending) || slices.ContainsFunc(going, (*owned).MayHaveStrayed)) {
 		failure = m.attemptRelocking(c.ctx, true)
 	}
 

@@ -32,7 +32,7 @@ func (l *Lease) fromLocked(p *owned) (int64, bool) {
 }
 
 func (l *Lease) applyFromLocked(p *owned) {
-	if from, ok := l.fromLocked(p); ok && p.Claimable() {
+	if from, ok := l.fromLocked(p); ok && p.Placed() {
 		l.beginLocked(p, p.Period(), Answer{Next: from, Epoch: kafka.NoEpoch, OK: true})
 	}
 }
@@ -44,14 +44,14 @@ func (l *Lease) positionLocked(id int32) (int64, bool) {
 		return 0, false
 	}
 	if from, ok := l.fromLocked(p); ok {
-		return from, true
+		return max(0, from), true
 	}
 	return p.Position(), p.Claimable() && !l.awaitsResumerLocked(p)
 }
 
 // awaitsResumerLocked reports whether p's next claim cannot begin until the Resumer has spoken.
 func (l *Lease) awaitsResumerLocked(p *owned) bool {
-	return l.terms.Resume != nil && p.claim == nil && p.Claimable()
+	return l.terms.Resume != nil && p.claim == nil && p.Placed()
 }
 
 // askResumer begins the claims that wait for it: all of them, or those that have not just failed.
@@ -68,11 +68,34 @@ func (l *Lease) askResumer(ctx context.Context, all bool) error {
 	}
 	answers := resume(ctx, ids)
 	l.c.cfg.Perturb.At(perturb.AfterResume)
+	l.lookIfUnanswered(ctx, ids, answers)
 	overruled, err := l.applyAnswers(ctx, tickets, answers)
 	if overruled {
 		l.c.commits.awaitJournalOrLog(ctx)
 	}
 	return err
+}
+
+// lookIfUnanswered asks for the commit of the stale partitions that the Resumer has no answer for,
+// since they begin there. If that fails, it becomes their answer.
+func (l *Lease) lookIfUnanswered(ctx context.Context, ids []int32, answers []Answer) {
+	c, unanswered := l.c, map[int32]*Answer{}
+	for i, id := range ids {
+		if a := &answers[i]; c.unfenced() && !a.OK && a.Err == nil {
+			unanswered[id] = a
+		}
+	}
+	if len(unanswered) == 0 {
+		return
+	}
+	err := c.persist(ctx, func(ctx context.Context) error {
+		c.mu.Lock()
+		defer c.unlock()
+		return c.lookRelocking(ctx, c.looksLocked(func(p *owned) bool { return p.Stale() && unanswered[p.ID()] != nil }))
+	})
+	for _, a := range unanswered {
+		a.Err = err
+	}
 }
 
 func (l *Lease) startResuming(ctx context.Context, all bool) (_ Resumer, tickets []partition.Ticket, err error) {
@@ -112,7 +135,7 @@ func (l *Lease) applyAnswers(ctx context.Context, tickets []partition.Ticket, an
 	defer c.unlock()
 	for i, t := range tickets {
 		a, p := answers[i], c.parts.get(t.Partition)
-		if a.Err == nil && a.OK && a.Next < 0 {
+		if a.Err == nil && a.OK && a.Next < 0 && a.Next != partition.LogStart {
 			a.Err = fmt.Errorf("the offset %d is negative", a.Next)
 		}
 		switch {
@@ -135,7 +158,7 @@ func (l *Lease) applyAnswers(ctx context.Context, tickets []partition.Ticket, an
 
 // beginLocked begins a claim at an answer, if the partition still takes it.
 func (l *Lease) beginLocked(p *owned, asked partition.Ticket, a Answer) {
-	resumed := partition.Resumed{Ticket: asked, Mark: kafka.NoOffset, Read: a.Read, Epoch: a.Epoch, Mirrors: l.terms.Mirrors}
+	resumed := partition.Resumed{Ticket: asked, Mark: kafka.NoOffset, Read: a.Read, Epoch: a.Epoch, Mirrors: l.terms.Mirrors, Output: l.c.census.writer.ID}
 	if a.OK {
 		resumed.Mark = a.Next
 	}

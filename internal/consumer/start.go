@@ -14,8 +14,8 @@ import (
 
 // Start says where a partition with no commit begins. The zero value is the start of the log.
 type Start struct {
-	set, latest bool
-	millis      int64
+	set, latest, relative bool
+	millis                int64
 }
 
 // StartLatest begins at the end of the log.
@@ -23,6 +23,33 @@ func StartLatest() Start { return Start{set: true, latest: true} }
 
 // StartAt begins at the first record from t on.
 func StartAt(t time.Time) Start { return Start{set: true, millis: max(0, t.UnixMilli())} }
+
+// StartAgo is StartAt for a time that is counted back from now, and so is a later one at each restart.
+func StartAgo(d time.Duration) Start {
+	start := StartAt(time.Now().Add(-d))
+	start.relative = true
+	return start
+}
+
+// IsLatest reports whether s is from StartLatest.
+func (s Start) IsLatest() bool { return s.latest }
+
+// IsTime reports whether s is from StartAt or StartAgo.
+func (s Start) IsTime() bool { return s.set && !s.latest }
+
+// IsRelative reports whether s is from StartAgo.
+func (s Start) IsRelative() bool { return s.relative }
+
+// Start returns the consumer's.
+func (l *Lease) Start() Start { return l.c.cfg.Start }
+
+// SkipsGaps reports whether the consumer goes on when retention has overtaken it.
+func (l *Lease) SkipsGaps() bool { return l.c.cfg.SkipGaps }
+
+// StartOffsets asks afresh where a Start that is a time puts each partition.
+func (l *Lease) StartOffsets(ctx context.Context, ids []int32) (map[int32]int64, error) {
+	return l.c.questions.starts.resolveLate(ctx, l.c.topic.log, ids)
+}
 
 // starts has a Start's offset for each partition that the topic had at the opening.
 type starts struct {
@@ -33,6 +60,9 @@ type starts struct {
 func (s *starts) of(id int32) int64 {
 	if offset, ok := s.known[id]; ok {
 		return offset
+	}
+	if s.known != nil { // It was added since. Its start is committed, or a restart would apply the Start to it.
+		return 0
 	}
 	return partition.LogStart
 }

@@ -67,6 +67,16 @@ func (l *Lease) Offsets() map[int32]partition.Offsets {
 	return offsets
 }
 
+// OffsetsOf returns those of a partition, or zeros if it is not owned.
+func (l *Lease) OffsetsOf(id int32) partition.Offsets {
+	l.c.mu.Lock()
+	defer l.c.unlock()
+	if p := l.c.parts.get(id); p != nil {
+		return p.Offsets()
+	}
+	return partition.Offsets{}
+}
+
 // Owns reports whether the lease has a claim on the partition.
 func (l *Lease) Owns(id int32) bool {
 	l.c.mu.Lock()

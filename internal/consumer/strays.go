@@ -2,8 +2,6 @@ package consumer
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/klease-io/klease/internal/consumer/fetcher"
@@ -18,11 +16,6 @@ type strays struct {
 	c      *Consumer
 	timer  *timers.Timer
 	expiry time.Time // of the latest; zero if there are none
-}
-
-func (p *owned) inDoubt() bool {
-	_, ok := p.Doubt()
-	return ok
 }
 
 func (s *strays) addLocked(marks snapshot) {
@@ -40,7 +33,7 @@ func (s *strays) inBackground() {
 	c, began := s.c, s.c.cfg.Clock.Now()
 	c.mu.Lock()
 	defer c.unlock()
-	s.lookRelocking(c.ctx, fetcher.RequestTimeout)
+	s.mendRelocking(c.ctx, fetcher.RequestTimeout)
 	switch {
 	case c.closed:
 	case began.Before(s.expiry):
@@ -53,26 +46,12 @@ func (s *strays) inBackground() {
 	}
 }
 
-// lookRelocking shows the group's offsets to the partitions that doubt them. If it fails, there is the next look.
-func (s *strays) lookRelocking(ctx context.Context, timeout time.Duration) {
-	c, doubts := s.c, map[int32]partition.Doubt{}
-	for p := range c.parts.all() {
-		if doubt, ok := p.Doubt(); ok {
-			doubts[p.ID()] = doubt
-		}
-	}
-	if len(doubts) == 0 {
-		return
-	}
+// mendRelocking shows the group's commits to the partitions that a stray may have put back. If it fails, there is the next look.
+func (s *strays) mendRelocking(ctx context.Context, timeout time.Duration) {
+	c := s.c
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	c.unlock()
-	commits, err := c.member.Commits(ctx, slices.Collect(maps.Keys(doubts)))
-	if err != nil {
-		c.log.Debug("cannot look for a commit that arrived late", "error", err)
-	}
-	c.mu.Lock()
-	for id, commit := range commits {
-		c.answerLocked(partition.CommitSeen{Doubt: doubts[id], Offset: commit.Offset})
+	if err := c.lookRelocking(ctx, c.looksLocked((*owned).MayHaveStrayed)); err != nil {
+		c.logs = append(c.logs, func() { c.log.Debug("cannot look for a commit that arrived late", "error", err) })
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/klease-io/klease/internal/consumer/partition"
+	"github.com/klease-io/klease/internal/output"
 )
 
 // An Option is a pool.Option. It wraps Terms so that users see no field of them.
@@ -17,7 +20,8 @@ type Terms struct {
 	From, Until Offsets
 	Resume      Resumer
 	Grace       time.Duration
-	Mirrors     bool // the holder is a builder, so the marks are just what it has stored
+	Mirrors     bool           // the holder is a builder, so the marks are just what it has stored
+	Output      *output.Output // that builder's store, if the key has a group
 
 	// These count only if the Acquire opens the consumer.
 	SetUpAs  *Key // the key to ask the user's Consumer function about, in place of the consumer's own
@@ -56,6 +60,7 @@ func (t *Terms) add(more *Terms) {
 		t.Resume = more.Resume
 	}
 	t.Choice, t.Grace, t.SetUpAs = cmp.Or(more.Choice, t.Choice), cmp.Or(more.Grace, t.Grace), cmp.Or(more.SetUpAs, t.SetUpAs)
+	t.Output = cmp.Or(more.Output, t.Output)
 	t.Earliest, t.SkipGaps, t.Mirrors = t.Earliest || more.Earliest, t.SkipGaps || more.SkipGaps, t.Mirrors || more.Mirrors
 }
 
@@ -69,7 +74,7 @@ func (t *Terms) Check() error {
 	case ids != nil && ids[0] < 0:
 		return fmt.Errorf("partition %d is negative", ids[0])
 	}
-	if err := cmp.Or(t.Choice.checkOffsets("From", t.From), t.Choice.checkOffsets("Until", t.Until)); err != nil {
+	if err := cmp.Or(t.Choice.checkOffsets("From", t.From, partition.LogStart), t.Choice.checkOffsets("Until", t.Until)); err != nil {
 		return err
 	}
 	for _, from := range t.From {

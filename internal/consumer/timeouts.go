@@ -36,6 +36,12 @@ const (
 	// goneAfter is how long the brokers must keep saying that the topic does not exist.
 	goneAfter = 3 * time.Second
 
+	// admitTimeout bounds the look for another output in the group, so that the opening still has time.
+	admitTimeout = 3 * time.Second
+
+	// rivalPatience is how long a member waits for an output that joined after its own to leave. It outlasts a session.
+	rivalPatience = 2 * time.Minute
+
 	// resumeBackoff is how long a partition is left alone after its Resumer has failed.
 	resumeBackoff = 250 * time.Millisecond
 )

@@ -43,6 +43,17 @@ func (w *topicWatch) currentID() [16]byte {
 	return w.id
 }
 
+// all returns the numbers of the partitions that the topic is known to have.
+func (w *topicWatch) all() []int32 {
+	w.c.mu.Lock()
+	defer w.c.unlock()
+	ids := make([]int32, w.partitions)
+	for i := range ids {
+		ids[i] = int32(i)
+	}
+	return ids
+}
+
 // lookIfDueLocked returns when to call it again.
 func (w *topicWatch) lookIfDueLocked(now time.Time) time.Time {
 	if !w.looking && !now.Before(w.lookAt) {

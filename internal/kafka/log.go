@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -33,7 +35,14 @@ func (l clientLog) Level() kgo.LogLevel {
 	return level
 }
 
+// routine has the beginnings of warnings that a healthy member causes. The first is about offsets that
+// franz-go would track for a client that fetches. The consumer reports a refused commit itself, if it matters.
+var routine = []string{"received an OffsetCommitResponse after", "unable to commit offset for", "leaving group as a static member"}
+
 func (l clientLog) Log(level kgo.LogLevel, msg string, keyvals ...any) {
+	if slices.ContainsFunc(routine, func(start string) bool { return strings.HasPrefix(msg, start) }) {
+		level = max(level, kgo.LogLevelInfo)
+	}
 	for _, v := range keyvals {
 		// We cancel requests on purpose, on every seek and close.
 		if err, ok := v.(error); ok && (errors.Is(err, context.Canceled) || errors.Is(err, kgo.ErrClientClosed)) {

@@ -23,6 +23,12 @@ type Position struct {
 // At returns a position whose epoch is not known.
 func At(offset int64) Position { return Position{offset, NoEpoch} }
 
+// A Commit is a group's offset for one partition.
+type Commit struct {
+	Position // its Offset is NoOffset if the group has none
+	Metadata string
+}
+
 // Bounds are the offsets that a partition's log holds.
 type Bounds struct {
 	Start int64
@@ -31,7 +37,7 @@ type Bounds struct {
 }
 
 // Answers collects what a broker says of each partition. What it says of some stands even if it fails for others.
-type Answers[T int64 | Position] struct {
+type Answers[T int64 | Commit] struct {
 	got map[int32]T
 	Err error
 }

@@ -7,6 +7,7 @@ type Point string
 
 // The points.
 const (
+	BeforeJoin   Point = "join"   // the group has been found free of other outputs
 	BeforePoll   Point = "poll"   // it is known which partitions to fetch
 	BeforeSeek   Point = "seek"   // franz-go is about to be told to move cursors, or to fetch afresh
 	AfterPoll    Point = "polled" // records have come, and are not yet queued

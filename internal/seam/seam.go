@@ -15,6 +15,7 @@ import (
 	"github.com/klease-io/klease/internal/consumer/partition"
 	"github.com/klease-io/klease/internal/events"
 	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/output"
 	"github.com/klease-io/klease/internal/perturb"
 	"github.com/klease-io/klease/internal/timers"
 	"github.com/klease-io/klease/lease"
@@ -28,6 +29,9 @@ type Pool struct {
 
 	// RefreshEnds asks the brokers where every open consumer's partitions end.
 	RefreshEnds func(context.Context)
+
+	// Admit is for the command, which sets it before the first Acquire. It may refuse a builder its group.
+	Admit func(context.Context, consumer.Applicant) error
 
 	// Perturb is for tests, which set it before the first Acquire.
 	Perturb perturb.Hook
@@ -57,6 +61,18 @@ type Lease interface {
 
 	// Offsets returns those of the partitions that the lease has a claim on. It does no I/O.
 	Offsets() map[int32]partition.Offsets
+
+	// OffsetsOf returns those of a partition that is owned, even before its claim has begun. It does no I/O.
+	OffsetsOf(id int32) partition.Offsets
+
+	// Start and SkipsGaps return the consumer's settings.
+	Start() consumer.Start
+	SkipsGaps() bool
+
+	// StartOffsets asks for each partition's first record from the time of Start on, or its end if it has none.
+	// Ends asks where they end. The answers that they got stand also with an error.
+	StartOffsets(ctx context.Context, partitions []int32) (map[int32]int64, error)
+	Ends(ctx context.Context, partitions []int32) (map[int32]int64, error)
 
 	// Period returns a number that no other period of ownership has, or 0 if the partition is not owned.
 	Period(partition int32) uint64
@@ -89,18 +105,15 @@ type Lease interface {
 // OfLease returns the rest of l.
 func OfLease(l *lease.Lease) Lease { return (*consumer.Lease)(l) }
 
-// HasCommit reports whether the group is known to have a commit for the claim's partition.
-func HasCommit(c *lease.Claim) bool { return (*consumer.Claim)(c).HasCommit() }
-
 // End returns where the claim's partition was last heard to end, or -1. It does no I/O.
 func End(c *lease.Claim) int64 { return (*consumer.Claim)(c).End() }
 
-// FromStart reports whether the claim began where Latest or At put its partition.
-func FromStart(c *lease.Claim) bool { return (*consumer.Claim)(c).FromStart() }
-
 // Mirror converts to a pool.Option for a builder. Its marks are the ends of its segments, so they
-// do not pass offsets with no record by themselves.
-func Mirror() consumer.Option { return consumer.Terms{Mirrors: true}.Option() }
+// do not pass offsets with no record by themselves. Its member and its commits name its output, which
+// is nil for a key with no group.
+func Mirror(to *output.Output) consumer.Option {
+	return consumer.Terms{Mirrors: true, Output: to}.Option()
+}
 
 // The options below convert to a pool.Option. They count only if the Acquire opens the consumer.
 

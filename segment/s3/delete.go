@@ -12,7 +12,7 @@ import (
 )
 
 // Stat returns an object's size, and when it was written. A missing one gives fs.ErrNotExist.
-// It is no part of segment.Store: the command's tools ask for it.
+// It is no part of segment.Store: the builder and the command's tools ask for it.
 func (s *store) Stat(ctx context.Context, name string) (size int64, written time.Time, _ error) {
 	key := s.prefix + name
 	if !validName(name) {

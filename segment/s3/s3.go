@@ -96,6 +96,11 @@ type store struct {
 	multipartChecked atomic.Bool
 }
 
+// Location returns the store's URL. A bucket is the same from every host.
+func (s *store) Location() (host, path string) {
+	return "", strings.TrimSuffix("s3://"+s.bucket+"/"+s.prefix, "/")
+}
+
 // withCredentials matches Hadoop's old way of writing them, s3://KEY:SECRET@bucket. A secret may have slashes.
 var withCredentials = regexp.MustCompile(`://[^/:]+:[^:@]*@`)
 

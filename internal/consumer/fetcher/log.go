@@ -95,7 +95,11 @@ func (l Log) Ends(ctx context.Context, ids []int32) (map[int32]int64, error) {
 }
 
 // OffsetsAt returns each partition's first offset from a time on, or its end if it has none.
+// From the time 0 on is all of the log, the records with no timestamp too.
 func (l Log) OffsetsAt(ctx context.Context, ids []int32, millis int64) (map[int32]int64, error) {
+	if millis == 0 {
+		return l.listOffsets(ctx, ids, kafka.Earliest, isolation(l.Client))
+	}
 	// The ends come first, so that a record that arrives between the two requests is not passed over.
 	ends, endErr := l.Ends(ctx, ids)
 	found, err := l.listOffsets(ctx, slices.Collect(maps.Keys(ends)), millis, isolation(l.Client))

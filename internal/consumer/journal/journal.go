@@ -62,15 +62,20 @@ type Journal struct {
 // With dir "" the journal is kept in memory only.
 func Open(dir string, log *slog.Logger) (*Journal, error) { return OpenOn(disk.OS{}, dir, log) }
 
-// OpenOn is Open on any file system.
-func OpenOn(fsys disk.FS, dir string, log *slog.Logger) (*Journal, error) {
-	j := &Journal{
-		fs:      fsys,
+// InMemory returns a Journal that has no folder, and needs no closing.
+func InMemory() *Journal {
+	return &Journal{
 		newer:   map[string]bool{},
 		unlock:  func() error { return nil },
 		entries: map[Key]map[int32]Entry{},
 		folders: map[Key]*folder{},
 	}
+}
+
+// OpenOn is Open on any file system.
+func OpenOn(fsys disk.FS, dir string, log *slog.Logger) (*Journal, error) {
+	j := InMemory()
+	j.fs = fsys
 	if dir == "" {
 		return j, nil
 	}

@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -21,17 +22,20 @@ var ErrNoPartition = errors.New("no partition")
 type chosen struct {
 	offsets
 	listener Listener
+	id       string
 	ids      []int32      // nil for all
 	count    atomic.Int64 // of all, how many have been assigned
 }
 
 // NewChosen returns a Member with the given partitions, in order. With none it has all, as the topic grows.
 func NewChosen(cfg Config, ids []int32) (Member, error) {
-	c := &chosen{offsets: offsets{group: cfg.Group, topic: cfg.Topic}, listener: cfg.Listener, ids: ids}
+	c := &chosen{offsets: offsets{group: cfg.Group, topic: cfg.Topic}, listener: cfg.Listener, id: rand.Text(), ids: ids}
 	var err error
 	c.client, err = kgo.NewClient(append(kafka.WithoutGroup(cfg.Options), kgo.WithHooks(c))...)
 	return c, err
 }
+
+func (c *chosen) ID() string { return c.id }
 
 func (c *chosen) Join(topicID [16]byte, partitions int) error {
 	c.topicID = topicID
@@ -58,7 +62,7 @@ func (c *chosen) Saw(partitions int) {
 
 func (c *chosen) assign(ids []int32) {
 	c.listener.Assigning(ids)
-	var commits map[int32]kafka.Position
+	var commits map[int32]kafka.Commit
 	if c.group == "" {
 		commits = noCommits(ids)
 	}
@@ -72,7 +76,7 @@ func (c *chosen) Share(context.Context, int) ([]int32, bool, error) {
 	return c.ids, true, nil
 }
 
-func (c *chosen) Commits(ctx context.Context, ids []int32) (map[int32]kafka.Position, error) {
+func (c *chosen) Commits(ctx context.Context, ids []int32) (map[int32]kafka.Commit, error) {
 	if c.group == "" {
 		return noCommits(ids), nil
 	}
@@ -80,11 +84,11 @@ func (c *chosen) Commits(ctx context.Context, ids []int32) (map[int32]kafka.Posi
 }
 
 // Commit does as Kafka's own consumer does after assign(): it sends no member and no generation.
-func (c *chosen) Commit(ctx context.Context, marks map[int32]kafka.Position) (map[int32]int64, error) {
+func (c *chosen) Commit(ctx context.Context, marks map[int32]kafka.Commit) (map[int32]int64, error) {
 	topic := kmsg.OffsetCommitRequestTopic{Topic: c.topic, TopicID: c.topicID}
 	for id, mark := range marks {
 		p := kmsg.NewOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = id, mark.Offset, mark.Epoch, new("")
+		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = id, mark.Offset, mark.Epoch, &mark.Metadata
 		topic.Partitions = append(topic.Partitions, p)
 	}
 	req := kmsg.NewPtrOffsetCommitRequest()
@@ -99,10 +103,10 @@ func (c *chosen) Commit(ctx context.Context, marks map[int32]kafka.Position) (ma
 
 func (*chosen) Leave(context.Context, bool) error { return nil }
 
-func noCommits(ids []int32) map[int32]kafka.Position {
-	commits := make(map[int32]kafka.Position, len(ids))
+func noCommits(ids []int32) map[int32]kafka.Commit {
+	commits := make(map[int32]kafka.Commit, len(ids))
 	for _, id := range ids {
-		commits[id] = kafka.At(kafka.NoOffset)
+		commits[id] = kafka.Commit{Position: kafka.At(kafka.NoOffset)}
 	}
 	return commits
 }

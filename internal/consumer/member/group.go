@@ -36,16 +36,20 @@ func NewGroup(cfg Config) (Member, error) {
 	g.client, err = kgo.NewClient(append(slices.Clip(cfg.Options),
 		kgo.ConsumerGroup(cfg.Group),
 		kgo.DisableAutoCommit(),
-		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), // It is negative, and so reads as no commit.
 		kgo.OnPartitionsAssigned(g.assigned),
-		kgo.OnOffsetsFetched(nil),
-		kgo.AdjustFetchOffsetsFn(g.commitsFetched),
+		kgo.OnOffsetsFetched(g.commitsFetched),
+		kgo.AdjustFetchOffsetsFn(noCursors),
 		kgo.OnPartitionsRevoked(g.revoked),
 		kgo.OnPartitionsLost(g.lost),
 		kgo.OnPartitionsCallbackBlocked(nil),
 		kgo.WithHooks(g),
 	)...)
 	return g, err
+}
+
+func (g *group) ID() string {
+	id, _ := g.client.GroupMetadata()
+	return id
 }
 
 func (g *group) Join(topicID [16]byte, partitions int) error {
@@ -74,14 +78,22 @@ func (g *group) assigned(_ context.Context, _ *kgo.Client, added map[string][]in
 	g.listener.Assigning(added[g.topic])
 }
 
-// commitsFetched gives franz-go no offset back, so this client has no cursor and sends no fetch.
-// It never fails, because that would cost the member all its partitions.
-func (g *group) commitsFetched(_ context.Context, fetched map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-	commits := map[int32]kafka.Position{}
-	for id, offset := range fetched[g.topic] { // It lacks a partition whose offset fetch failed.
-		commits[id] = position(offset.EpochOffset().Offset, offset.EpochOffset().Epoch)
+// commitsFetched never fails, because that would cost the member all its partitions.
+func (g *group) commitsFetched(_ context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
+	commits := map[int32]kafka.Commit{}
+	for _, t := range resp.Groups[0].Topics { // It has asked about one topic, which the answer may name by its ID alone.
+		for _, p := range t.Partitions {
+			if p.ErrorCode == 0 {
+				commits[p.Partition] = commit(p.Offset, p.LeaderEpoch, p.Metadata)
+			}
+		}
 	}
 	g.listener.Assigned(commits)
+	return nil
+}
+
+// noCursors gives franz-go no offset back, so that this client sends no fetch.
+func noCursors(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 	return nil, nil
 }
 
@@ -103,8 +115,8 @@ func (g *group) revoked(ctx context.Context, _ *kgo.Client, revoked map[string][
 func (g *group) watchForLoss(ctx context.Context, every time.Duration) {
 	member, _ := g.client.GroupMetadata()
 	for backoff.Sleep(ctx, every) == nil {
-		view, err := g.describeGroup(ctx)
-		if _, ok := view.shares[member]; err == nil && !ok && len(view.shares) > 0 {
+		view, err := kafka.DescribeGroup(ctx, g.client, g.group)
+		if _, ok := view.Member(member); err == nil && !ok && len(view.Members) > 0 {
 			g.gaveUp = true
 			g.listener.Lost()
 			return
@@ -130,11 +142,19 @@ func (g *group) OnGroupManageError(err error) {
 	g.listener.Failed(err)
 }
 
-func (g *group) Commit(ctx context.Context, marks map[int32]kafka.Position) (done map[int32]int64, err error) {
+func (g *group) Commit(ctx context.Context, marks map[int32]kafka.Commit) (done map[int32]int64, err error) {
 	offsets := make(map[int32]kgo.EpochOffset, len(marks))
 	for id, mark := range marks {
 		offsets[id] = kgo.EpochOffset{Offset: mark.Offset, Epoch: mark.Epoch}
 	}
+	ctx = kgo.PreCommitFnContext(ctx, func(req *kmsg.OffsetCommitRequest) error {
+		for _, t := range req.Topics {
+			for i, p := range t.Partitions {
+				t.Partitions[i].Metadata = new(marks[p.Partition].Metadata)
+			}
+		}
+		return nil
+	})
 	g.client.CommitOffsetsSync(ctx, map[string]map[int32]kgo.EpochOffset{g.topic: offsets},
 		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse, sendErr error) {
 			done, err = accepted(marks, resp, sendErr)

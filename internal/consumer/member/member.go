@@ -4,6 +4,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -21,6 +22,9 @@ type Member interface {
 	// Client returns its client, which never fetches and so is free for other questions.
 	Client() *kgo.Client
 
+	// ID returns a name that no other Member has. A group gives it another when it joins afresh.
+	ID() string
+
 	// Join begins to get partitions, of the given number that the topic has.
 	Join(topicID [16]byte, partitions int) error
 
@@ -31,10 +35,10 @@ type Member interface {
 	Share(ctx context.Context, partitions int) (ours []int32, settled bool, err error)
 
 	// Commits returns the commit of each partition, with NoOffset where there is none.
-	Commits(ctx context.Context, ids []int32) (map[int32]kafka.Position, error)
+	Commits(ctx context.Context, ids []int32) (map[int32]kafka.Commit, error)
 
 	// Commit returns the offsets that were accepted, and an error unless that is all of them.
-	Commit(ctx context.Context, marks map[int32]kafka.Position) (map[int32]int64, error)
+	Commit(ctx context.Context, marks map[int32]kafka.Commit) (map[int32]int64, error)
 
 	// Unanswered counts the requests to commit that were sent and have had no answer, the client's own retries included.
 	Unanswered() int64
@@ -49,7 +53,7 @@ type Listener interface {
 	Assigning(ids []int32)
 
 	// Assigned hands over all that were named since the last call. One whose commit could not be fetched is not in commits.
-	Assigned(commits map[int32]kafka.Position)
+	Assigned(commits map[int32]kafka.Commit)
 
 	// Revoked gives partitions up. They may still be committed, and the group waits no longer than within.
 	Revoked(ids []int32, within time.Duration)
@@ -92,7 +96,7 @@ func (o *offsets) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time
 	}
 }
 
-func (o *offsets) Commits(ctx context.Context, ids []int32) (map[int32]kafka.Position, error) {
+func (o *offsets) Commits(ctx context.Context, ids []int32) (map[int32]kafka.Commit, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
@@ -102,7 +106,7 @@ func (o *offsets) Commits(ctx context.Context, ids []int32) (map[int32]kafka.Pos
 	req := kmsg.NewPtrOffsetFetchRequest()
 	req.RequireStable, req.Groups = true, []kmsg.OffsetFetchRequestGroup{group}
 	resp, err := req.RequestWith(ctx, o.client)
-	a := kafka.Answers[kafka.Position]{Err: err}
+	a := kafka.Answers[kafka.Commit]{Err: err}
 	if err == nil && len(resp.Groups) == 1 {
 		a.Err = kerr.ErrorForCode(resp.Groups[0].ErrorCode)
 	}
@@ -112,19 +116,20 @@ func (o *offsets) Commits(ctx context.Context, ids []int32) (map[int32]kafka.Pos
 	if a.Err == nil && len(resp.Groups) == 1 {
 		for _, t := range resp.Groups[0].Topics {
 			for _, p := range t.Partitions {
-				a.Add(p.Partition, position(p.Offset, p.LeaderEpoch), p.ErrorCode)
+				a.Add(p.Partition, commit(p.Offset, p.LeaderEpoch, p.Metadata), p.ErrorCode)
 			}
 		}
 	}
 	return a.Result("fetching the group's offsets", len(ids))
 }
 
-func position(offset int64, epoch int32) kafka.Position {
-	return kafka.Position{Offset: max(offset, kafka.NoOffset), Epoch: max(epoch, kafka.NoEpoch)}
+func commit(offset int64, epoch int32, metadata *string) kafka.Commit {
+	at := kafka.Position{Offset: max(offset, kafka.NoOffset), Epoch: max(epoch, kafka.NoEpoch)}
+	return kafka.Commit{Position: at, Metadata: *cmp.Or(metadata, new(""))}
 }
 
 // accepted reads the answer to a commit, whose errors come for each partition.
-func accepted(marks map[int32]kafka.Position, resp *kmsg.OffsetCommitResponse, err error) (map[int32]int64, error) {
+func accepted(marks map[int32]kafka.Commit, resp *kmsg.OffsetCommitResponse, err error) (map[int32]int64, error) {
 	a := kafka.Answers[int64]{Err: err}
 	if err == nil {
 		for _, t := range resp.Topics {

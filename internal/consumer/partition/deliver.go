@@ -24,7 +24,7 @@ type Batch struct {
 // Claim begins a claim at the position, if the partition is Claimable and has none.
 func (p *Partition) Claim() {
 	if !p.claim.live && p.Claimable() {
-		p.claim.live, p.mirrors = true, false
+		p.claim.live, p.mirrors, p.output = true, false, ""
 	}
 }
 
@@ -35,7 +35,7 @@ func (p *Partition) Reached(until int64) bool {
 
 // Ready reports whether Take has a batch or an error.
 func (p *Partition) Ready(until int64) bool {
-	if p.claim.owedBatch || p.stage >= Revoking {
+	if p.claim.owedBatch || p.stage >= Revoking || p.Stale() {
 		return p.claim.owedBatch
 	}
 	if p.Reached(until) { // What a fetch has met beyond is for a later lease.

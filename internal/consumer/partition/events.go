@@ -46,10 +46,10 @@ func (Sought) event()          {}
 func (RevokeAnnounced) event() {}
 func (Surrendered) event()     {}
 
-// The Starts of a CommitFetched that are not offsets.
+// Where to begin, if that is not an offset.
 const (
-	LogStart   int64 = -1 // wherever the log begins
-	Unresolved int64 = -2 // Latest or At, whose offset is not known yet
+	LogStart   int64 = -2 // wherever the log begins
+	Unresolved int64 = -3 // Latest or At, whose offset is not known yet
 )
 
 // The answers.
@@ -57,9 +57,9 @@ type (
 	// CommitFetched answers FetchCommit.
 	CommitFetched struct {
 		Ticket
-		Commit  kafka.Position // its Offset is NoOffset if the group has none
-		Journal *Entry         // if the journal has one for this log
-		Start   int64          // where to begin with no commit
+		Commit  Found
+		Journal *Entry // if the journal has one for this log
+		Start   int64  // where to begin with no commit
 	}
 
 	// StartResolved answers ResolveStart.
@@ -71,11 +71,12 @@ type (
 	// Resumed is the holder's word on where the next claim begins, and begins it.
 	Resumed struct {
 		Ticket
-		Mark  int64 // NoOffset leaves it alone
+		Mark  int64 // or LogStart. NoOffset leaves it alone, and begins no claim on a partition that is Stale
 		Read  int64 // if above the mark, the holder still has the records up to here
 		Epoch int32 // of the offset before the higher of the two
 
-		Mirrors bool // the holder is a builder, which marks just what it has stored
+		Mirrors bool   // the holder is a builder, which marks just what it has stored
+		Output  string // the builder's store, if there is a group to tell of it
 	}
 
 	// Fetched is a run of the log, from where the last one with this Ticket ended.
@@ -149,6 +150,7 @@ type (
 	Committed struct {
 		Ticket
 		Offset int64
+		Output string
 	}
 
 	// CommitFailed says that the mark could not be committed, or that nobody knows.
@@ -163,10 +165,10 @@ type (
 	// StraysExpired says that no such request can still be on its way.
 	StraysExpired struct{ Ticket }
 
-	// CommitSeen answers a Doubt with the group's offset.
+	// CommitSeen answers a Look.
 	CommitSeen struct {
-		Doubt
-		Offset int64
+		Look
+		Found Found
 	}
 )
 

@@ -41,15 +41,16 @@ func (l *modelLog) bounds() kafka.Bounds {
 	return kafka.Bounds{Start: l.start, End: l.end, High: l.end}
 }
 
-// A world is a partition with all around it: a log, a group, a journal, a holder and a slow network.
-// It keeps only the two rules that the consumer keeps: fetches arrive in order, and commits go one at a time.
+// A world is a partition with all around it: a log, a group, a journal, a holder, a rival and a slow network.
+// It keeps only the rules that the consumer keeps: fetches arrive in order, commits go one at a time,
+// and a commit follows its look at once.
 type world struct {
 	t   *rapid.T
 	log modelLog
 	cfg Config
 	p   *Partition
 
-	commit  kafka.Position
+	commit  Found
 	journal *Entry
 	start   int64
 	until   int64
@@ -65,11 +66,14 @@ type world struct {
 	done    map[int64]bool // offsets that the holder has marked in this period
 	floor   int64          // the mark may be here with nothing done
 	moved   bool           // the mark was moved, and no commit has caught up with that
+
+	turns
 }
 
 func (w *world) assign() {
 	w.cfg.Period++
 	w.p, w.done, w.batches, w.moved = New(w.cfg), map[int64]bool{}, nil, false
+	w.turns, w.commit.Ours = turns{}, false
 }
 
 func (w *world) step(ev Event) {
@@ -82,11 +86,12 @@ func (w *world) step(ev Event) {
 	ended := w.carryOut(effects)
 	now := w.p.Offsets()
 	switch ev.(type) {
-	case Sought, Resumed, CommitFetched, StartResolved, MarkChecked, BoundsListed, EpochEnded, Truncated:
+	case Sought, Resumed, CommitFetched, StartResolved, MarkChecked, BoundsListed, EpochEnded, Truncated, CommitSeen:
 		if now.Mark != offsets.Mark {
 			w.floor, w.moved, w.done = now.Mark, true, map[int64]bool{}
 		}
 	}
+	w.noteMove(ev, claimed, offsets)
 	switch {
 	case claimed && !w.p.Claimed() != ended:
 		w.t.Fatalf("%+v ended a claim without saying so, or said so without doing it", ev)
@@ -124,7 +129,7 @@ func (w *world) everHad(what string, offset int64) {
 
 func (w *world) check() {
 	at := w.p.Offsets()
-	if w.moved = w.moved && at.Committed != at.Mark; at.Committed > at.Mark && !w.moved && w.p.Claimable() {
+	if w.moved = w.moved && at.Committed != at.Mark; at.Committed > at.Mark && !w.moved && !w.cfg.Unfenced && !at.AtLogStart && w.p.Claimable() {
 		w.t.Fatalf("the commit is past the mark: %+v", at)
 	}
 	if at.Mark > at.Position || at.Position > at.Fetched || !w.p.Claimed() && at.Position != at.Mark {
@@ -146,7 +151,9 @@ func (w *world) check() {
 
 func (w *world) claim() {
 	if !w.p.Claimed() {
-		w.p.Claim()
+		if w.p.Claim(); w.p.Claimed() {
+			w.checkTurnsStart()
+		}
 		w.next, w.batches = w.p.Position(), nil
 	}
 }
@@ -245,6 +252,8 @@ func (w *world) ask() {
 	switch q.Kind {
 	case FetchCommit:
 		w.answers = append(w.answers, CommitFetched{q.Ticket, w.commit, w.journal, w.start})
+	case LookAtCommit:
+		w.answers = append(w.answers, CommitSeen{q.Look, w.commit})
 	case ResolveStart:
 		w.answers = append(w.answers, StartResolved{q.Ticket, w.log.end})
 	case CommitStart:
@@ -268,11 +277,18 @@ func (w *world) send(applied, acknowledged bool) {
 	case c.Unverified:
 		w.answers = append(w.answers, MarkChecked{c.Ticket, w.log.bounds()})
 	default:
+		if c.Look {
+			w.step(CommitSeen{w.p.Look(), w.commit})
+			if c, pending = w.p.Commit(); !pending {
+				return
+			}
+		}
 		if w.everHad("committed", c.Mark.Offset); applied {
-			w.commit = c.Mark
+			w.checkWhoMovesItBack(c)
+			w.commit = Found{c.Mark, true, c.Output}
 		}
 		if applied && acknowledged {
-			w.acks = append(w.acks, Committed{c.Ticket, c.Mark.Offset})
+			w.acks = append(w.acks, Committed{c.Ticket, c.Mark.Offset, c.Output})
 		} else {
 			w.acks = append(w.acks, CommitFailed{c.Ticket})
 		}
@@ -315,13 +331,21 @@ func (w *world) actions() map[string]func(*rapid.T) {
 				w.mark(w.batches[i])
 			}
 		},
-		"pause":  func(t *rapid.T) { w.step(Paused{rapid.Bool().Draw(t, "on")}) },
-		"until":  func(t *rapid.T) { w.until = rapid.SampledFrom([]int64{NoUntil, offset(t)}).Draw(t, "until") },
-		"rewind": func(*rapid.T) { w.p.Rewind() },
-		"seek":   func(t *rapid.T) { w.step(Sought{offset(t)}) },
+		"pause": func(t *rapid.T) { w.step(Paused{rapid.Bool().Draw(t, "on")}) },
+		"until": func(t *rapid.T) { w.until = rapid.SampledFrom([]int64{NoUntil, offset(t)}).Draw(t, "until") },
+		"rewind": func(*rapid.T) {
+			w.p.Rewind()
+			w.moveClaim = false
+		},
+		"seek": func(t *rapid.T) { w.step(Sought{offset(t)}) },
 		"resume": func(t *rapid.T) {
 			read := rapid.Int64Range(0, w.log.everEnd).Draw(t, "read")
-			w.answers = append(w.answers, Resumed{Ticket: w.p.Period(), Mark: offset(t) - 1, Read: read, Epoch: kafka.NoEpoch, Mirrors: rapid.Bool().Draw(t, "mirrors")})
+			output := rapid.SampledFrom([]string{"", "ours"}).Draw(t, "output")
+			w.answers = append(w.answers, Resumed{w.p.Period(), offset(t) + LogStart, read, kafka.NoEpoch, output != "", output})
+		},
+		"hand over": func(*rapid.T) { w.handOver() },
+		"rival": func(t *rapid.T) {
+			w.rivalCommits(rapid.Int64Range(0, w.log.end).Draw(t, "offset"), rapid.SampledFrom([]string{"", "ours", "another"}).Draw(t, "output"))
 		},
 		"rebalance": func(t *rapid.T) {
 			switch w.p.Stage() {
@@ -394,7 +418,7 @@ func (w *world) finish() {
 		w.step(Surrendered{})
 		w.assign()
 	}
-	w.p.Rewind()
+	w.handOver()
 	w.log.end = w.log.everEnd + 5
 	w.log.everEnd = w.log.end
 	for range 4*w.log.end + 50 {
@@ -415,8 +439,9 @@ func (w *world) finish() {
 func TestNoOrderOfEventsBreaksAPromise(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
-		w := &world{t: t, until: NoUntil, commit: kafka.At(kafka.NoOffset), log: modelLog{end: 10, everEnd: 10}}
+		w := &world{t: t, until: NoUntil, commit: Found{Position: kafka.At(kafka.NoOffset)}, log: modelLog{end: 10, everEnd: 10}}
 		w.cfg = Config{SkipGaps: rapid.Bool().Draw(t, "SkipGaps"), NoGroup: rapid.IntRange(0, 4).Draw(t, "group") == 4}
+		w.cfg.Unfenced = !w.cfg.NoGroup && rapid.Bool().Draw(t, "chosen")
 		w.start = rapid.SampledFrom([]int64{LogStart, Unresolved, 4}).Draw(t, "start")
 		w.assign()
 		t.Repeat(w.actions())

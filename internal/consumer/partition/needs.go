@@ -21,7 +21,7 @@ const fetchesPastUntil = 3
 // Fetch says whether to fetch, and from where. What cannot be delivered is not fetched, or the
 // queue would grow without bound.
 func (p *Partition) Fetch(until int64) (Fetch, bool) {
-	front, waiting := p.position.Offset, p.Reached(until)
+	front, waiting := p.position.Offset, p.Reached(until) || p.Stale()
 	if p.stage == Rereading {
 		front, waiting = p.queueFrom.Offset, true
 	}
@@ -35,6 +35,7 @@ type Kind int
 // The kinds, with their answers.
 const (
 	FetchCommit   Kind = iota // CommitFetched
+	LookAtCommit              // CommitSeen
 	ResolveStart              // StartResolved
 	CommitStart               // Committed
 	FetchAgain                // Reread
@@ -48,12 +49,16 @@ type Question struct {
 	Ticket
 	Kind    Kind
 	Suspect kafka.Position // for ValidateEpoch
+	Look    Look           // for LookAtCommit
 
 	From, To int64 // for FetchAgain
 }
 
 // Question returns what to ask the cluster next, if anything. It stays the same until it is answered.
 func (p *Partition) Question() (Question, bool) {
+	if p.Stale() && p.Placed() {
+		return Question{Ticket: p.Period(), Kind: LookAtCommit, Look: p.Look()}, true
+	}
 	q := Question{Ticket: p.ticket()}
 	switch p.stage {
 	case FetchingCommit:
@@ -76,32 +81,6 @@ func (p *Partition) Question() (Question, bool) {
 		return q, false
 	}
 	return q, true
-}
-
-// A Commit is a mark to send. If it is Unverified, a MarkChecked must come first.
-type Commit struct {
-	Ticket
-	Mark       kafka.Position
-	Unverified bool
-}
-
-// Commit returns the mark, if it is pending.
-func (p *Partition) Commit() (Commit, bool) {
-	if p.verifying() {
-		return Commit{p.ticket(), p.mark, true}, p.commit.pending
-	}
-	return Commit{p.Period(), p.mark, false}, p.commit.pending
-}
-
-// A Doubt is a reason to look at the group's offset: a stray commit may have replaced Committed.
-type Doubt struct {
-	Ticket
-	Committed int64
-}
-
-// Doubt returns none while the mark is pending, since its commit replaces a stray anyway.
-func (p *Partition) Doubt() (Doubt, bool) {
-	return Doubt{p.Period(), p.committed}, p.strays != span{} && !p.commit.pending && p.unverified == nil
 }
 
 func (p *Partition) verifying() bool { return p.unverified != nil && !p.unverified.refuted }

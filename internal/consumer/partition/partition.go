@@ -9,9 +9,11 @@
 //   - Within a claim, no record is delivered twice or passed over.
 //   - An answer counts only in the period that asked for it, and only if there was no seek since.
 //   - A mark that the holder chose is neither committed nor journaled until the log is known to have it.
+//   - Only a holder's own Resume or Seek, or a truncation, moves a commit back.
 //   - Every stage that waits has a question or a call that ends it.
 //
-// step.go has the stages and all transitions. deliver.go cuts batches, and marks.go adds up what is done.
+// step.go has the stages and all transitions. deliver.go cuts batches, marks.go adds up what is done,
+// and commit.go says what may be committed.
 package partition
 
 import (
@@ -27,8 +29,10 @@ type Config struct {
 	ID       int32
 	Period   uint64 // differs from that of every other period
 	Topic    string // for errors
+	Output   string // the store that the consumer was last leased for, if any
 	SkipGaps bool
 	NoGroup  bool // there is nowhere to commit, so no mark is ever pending
+	Unfenced bool // it was chosen and has a group, so other processes may commit it too
 }
 
 // A Partition is one period of owning a partition.
@@ -37,6 +41,7 @@ type Partition struct {
 	stage    Stage
 	claim    claim
 	caughtUp bool  // the position has reached the end once
+	stale    bool  // somebody else may have moved the commit since the last lease
 	recurs   bool  // err comes again unless its cause is gone
 	loss     error // a truncation, reported before any more records
 	err      error // of a fetch, reported after what was fetched before it
@@ -57,13 +62,16 @@ type Partition struct {
 	queue queue
 	cfg   Config
 
-	effects   []Effect // reused
-	commit    commitState
-	committed int64 // the last offset known to be committed, or NoOffset
-	strays    span  // covers the offsets of all commits that may yet arrive; empty if there are none
+	effects         []Effect // reused
+	commit          commitState
+	committed       int64  // the last offset known to be committed, or NoOffset
+	output          string // the store that the marks mirror, if they do and there is a group
+	stamped         string // the store that the commit is known to name
+	inherited       bool   // an earlier member made that commit
+	commits, leases uint64 // how many have been confirmed, and begun
+	strays          span   // covers the offsets of all commits that may yet arrive; empty if there are none
 
 	seeks          uint64           // one more than how often fetching was sent elsewhere
-	start          int64            // where Latest or At put it, or NoOffset
 	suspect        kafka.Position   // what ValidatingEpoch is about
 	queueFrom      kafka.Position   // while Rereading, where the queue begins
 	contradictions int              // in a row, fetches refused as out of range at an offset that the log has
@@ -79,15 +87,7 @@ type claim struct {
 	live, paused bool
 	warned       bool // it has been told of the stall
 	owedBatch    bool // an empty one, to tell of a revoke or to hand a resumed claim over
-}
-
-type commitState struct {
-	// pending means that the broker is not known to have the mark. That is not the same as
-	// mark != committed, because a commit that failed may have been applied.
-	pending bool
-
-	// failedAt is the mark when a commit last failed, until one reaches it; or else NoOffset.
-	failedAt int64
+	chose        bool // its holder said where it began, and nothing has been committed since
 }
 
 type fallback struct {
@@ -101,7 +101,7 @@ type fallback struct {
 
 // New returns a partition that waits to hear of its commit.
 func New(cfg Config) *Partition {
-	return &Partition{cfg: cfg, seeks: 1, committed: kafka.NoOffset, commit: commitState{failedAt: kafka.NoOffset}, end: kafka.NoOffset, start: kafka.NoOffset}
+	return &Partition{cfg: cfg, seeks: 1, committed: kafka.NoOffset, commit: commitState{failedAt: kafka.NoOffset}, end: kafka.NoOffset, output: cfg.Output}
 }
 
 // ID returns the partition's number.
@@ -110,8 +110,11 @@ func (p *Partition) ID() int32 { return p.cfg.ID }
 // Stage returns what the partition is doing.
 func (p *Partition) Stage() Stage { return p.stage }
 
-// Claimable reports whether a claim can begin: where to begin is known, and no revoke has come.
-func (p *Partition) Claimable() bool { return p.stage > ResolvingStart && p.stage < Revoking }
+// Placed reports whether the partition has a position, and no revoke has come.
+func (p *Partition) Placed() bool { return p.stage > ResolvingStart && p.stage < Revoking }
+
+// Claimable reports whether a claim can begin at that position.
+func (p *Partition) Claimable() bool { return p.Placed() && !p.Stale() }
 
 // Claimed reports whether a claim is live.
 func (p *Partition) Claimed() bool { return p.claim.live }
@@ -149,7 +152,8 @@ func (p *Partition) Refutation() *OutOfRangeError { return p.refutation }
 type Offsets struct {
 	Committed, Mark, Position, Fetched, End int64
 
-	Start int64 // where Latest or At put the partition, or NoOffset
+	AtLogStart bool   // the mark stands for the log's start, wherever that is
+	Output     string // the store that the commit is known to name, if any
 
 	Lag      int64 // from the mark to End, less what is known to be deleted
 	CaughtUp bool  // the position has reached the end once
@@ -159,7 +163,7 @@ type Offsets struct {
 func (p *Partition) Offsets() Offsets {
 	return Offsets{
 		Committed: p.committed, Mark: p.mark.Offset, Position: p.position.Offset, Fetched: p.queue.next.Offset, End: p.end,
-		Start: p.start, Lag: max(0, p.end-max(p.mark.Offset, p.skipTo)), CaughtUp: p.caughtUp,
+		AtLogStart: p.commit.atLogStart, Output: p.stamped, Lag: max(0, p.end-max(p.mark.Offset, p.skipTo)), CaughtUp: p.caughtUp,
 	}
 }
 

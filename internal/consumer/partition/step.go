@@ -62,7 +62,9 @@ func (p *Partition) Step(ev Event) []Effect {
 			p.stage, p.claim.owedBatch = Revoking, p.claim.live
 		}
 	case Surrendered:
-		p.takeClaim(ev.Cause)
+		if p.takeClaim(ev.Cause); p.cfg.NoGroup && p.Placed() {
+			p.keepMark()
+		}
 		p.stage, p.queue = Revoked, queue{next: p.position}
 	case Answer:
 		// The one place where what comes late is dropped.
@@ -88,10 +90,8 @@ func (p *Partition) answered(a Answer) {
 			p.startAt(a.Offset)
 		}
 	case Resumed:
-		if p.Claimable() && !p.claim.live {
-			p.mirrors = a.Mirrors
+		if p.Placed() && !p.claim.live && (a.Mark != kafka.NoOffset || !p.stale) {
 			p.resumed(a)
-			p.claim = claim{live: true, owedBatch: p.Unmarked()}
 		}
 	case Fetched:
 		if p.fetching() && a.Next.Offset > p.queue.next.Offset {
@@ -131,7 +131,7 @@ func (p *Partition) answered(a Answer) {
 			p.verify(a.Bounds)
 		}
 	case Committed:
-		p.confirm(a.Offset)
+		p.confirm(a)
 	case CommitFailed:
 		if p.commit.pending && !p.verifying() {
 			p.commit.failedAt = p.mark.Offset
@@ -142,7 +142,10 @@ func (p *Partition) answered(a Answer) {
 	case StraysExpired:
 		p.strays = span{}
 	case CommitSeen:
-		p.mend(a)
+		p.seen(a)
+	}
+	if p.stage == CommittingStart && !p.commit.pending {
+		p.stage = Reading
 	}
 }
 
@@ -155,10 +158,14 @@ func (p *Partition) emit(e Effect) { p.effects = append(p.effects, e) }
 
 func (p *Partition) place(a CommitFetched) {
 	p.committed, p.stage = a.Commit.Offset, Reading
+	// In a group, each owner stamps the commit anew, since that also says what the member writes to.
+	p.stamped, p.inherited = a.Commit.Output, !a.Commit.Ours && !p.cfg.Unfenced
 	uncommitted := p.committed == kafka.NoOffset
 	// The journal's mark is still the next step if nobody has moved the commit past it or below its base.
 	if e := a.Journal; e != nil && e.Base <= p.committed && p.committed < e.Mark.Offset {
-		p.moveTo(e.Mark, e.Mark)
+		if p.moveTo(e.Mark, e.Mark); p.cfg.NoGroup {
+			return
+		}
 		p.pend()
 		p.commit.failedAt = e.Mark.Offset
 		if uncommitted && a.Start != LogStart {
@@ -170,19 +177,18 @@ func (p *Partition) place(a CommitFetched) {
 	p.emit(DropJournal{})
 	switch {
 	case !uncommitted:
-		p.moveTo(a.Commit, a.Commit)
+		p.moveTo(a.Commit.Position, a.Commit.Position)
 	case a.Start == Unresolved:
 		p.stage = ResolvingStart
 	case a.Start == LogStart:
 		p.moveTo(kafka.At(0), kafka.At(0))
-		p.knownStart = anyStart
+		p.knownStart, p.commit.atLogStart = anyStart, true
 	default:
 		p.startAt(a.Start)
 	}
 }
 
 func (p *Partition) startAt(offset int64) {
-	p.start = offset
 	p.moveTo(kafka.At(offset), kafka.At(offset))
 	p.stage = Reading
 	if !p.cfg.NoGroup {
@@ -287,11 +293,16 @@ func (p *Partition) sought(offset int64) {
 		p.refetch(p.position) // Even a seek to the same offset deserves another try.
 	}
 	p.override(kafka.At(offset), kafka.At(offset), true)
+	p.claim.chose = true
 }
 
 func (p *Partition) resumed(a Resumed) {
+	p.mirrors, p.output = a.Mirrors, a.Output
+	if a.Mark == LogStart {
+		p.toLogStart()
+	}
 	mark := kafka.Position{Offset: a.Mark, Epoch: a.Epoch}
-	if a.Mark == kafka.NoOffset {
+	if a.Mark < 0 {
 		mark = p.mark
 	}
 	position := mark
@@ -303,12 +314,31 @@ func (p *Partition) resumed(a Resumed) {
 		}
 	}
 	switch {
-	case a.Mark != kafka.NoOffset:
+	case a.Mark >= 0:
 		p.override(mark, position, false)
 	case position != mark:
 		p.moveTo(mark, position)
 		p.knownStart = 0
 	}
+	if p.output != "" && (p.output != p.stamped || p.inherited) && !p.commit.atLogStart {
+		p.pend() // Even if the offset is the same, so that the commit names the store.
+	}
+	p.claim = claim{live: true, owedBatch: p.Unmarked(), chose: a.Mark != kafka.NoOffset}
+}
+
+// toLogStart forgets the commit and the journal. The commit stays as it is until there is a mark.
+func (p *Partition) toLogStart() {
+	if !p.commit.atLogStart || p.stage == Stalled {
+		p.restart(kafka.At(0), kafka.At(0))
+		p.refetch(p.position)
+		p.skipTo = 0
+		p.emit(DropJournal{})
+	}
+	if p.queue.next.Offset == 0 {
+		p.knownStart = anyStart
+	}
+	p.unverified, p.refutation, p.stale = nil, nil, false
+	p.commit = commitState{failedAt: kafka.NoOffset, moved: true, atLogStart: true}
 }
 
 // override puts the partition where its holder says, whatever the commit and the journal say.
@@ -340,10 +370,12 @@ func (p *Partition) override(mark, position kafka.Position, sought bool) {
 		p.skipTo = 0
 	}
 	p.knownStart = min(p.knownStart, p.skipTo)
-	if p.stage == CommittingStart {
+	if p.stage == CommittingStart && (!p.mirrors || !seen) { // A builder that only repeats the start still waits for its commit.
 		p.stage = Reading
 	}
-	if p.commit.pending || at != p.committed {
+	p.commit.moved, p.commit.atLogStart, p.stale = true, false, false
+	// On a chosen partition the commit may not be what we last knew it to be.
+	if p.commit.pending || at != p.committed || p.cfg.Unfenced && !p.mirrors {
 		p.pend()
 	}
 }
@@ -363,7 +395,7 @@ func (p *Partition) verify(log kafka.Bounds) {
 	p.skipTo, p.knownStart = 0, was.knownStart
 
 	// A commit of the old mark may have been under way, and its answer was weighed against the new one.
-	p.commit = commitState{failedAt: was.commit.failedAt}
+	p.commit, p.claim.chose = was.commit, false
 	if was.commit.pending {
 		p.pend()
 	}
@@ -378,7 +410,7 @@ func (p *Partition) verify(log kafka.Bounds) {
 // fallBack reads on from the mark that a refuted one had replaced.
 func (p *Partition) fallBack() {
 	starting := p.unverified.starting
-	p.unverified = nil
+	p.unverified, p.stale = nil, p.cfg.Unfenced
 	p.refetch(p.mark)
 	if starting && p.commit.pending && p.stage == Reading {
 		p.stage = CommittingStart
@@ -490,44 +522,4 @@ func (p *Partition) truncate(reached kafka.Position, cut int64) {
 	p.loss = fmt.Errorf("lease: the log of partition %d of topic %q was truncated from offset %d to %d: %w", p.cfg.ID, p.cfg.Topic, reached.Offset, cut,
 		&kgo.ErrDataLoss{Topic: p.cfg.Topic, Partition: p.cfg.ID, ConsumedTo: reached.Offset, ConsumedToEpoch: reached.Epoch, ResetTo: cut, ResetToEpoch: kafka.NoEpoch})
 	p.emit(Warn{p.loss, true})
-}
-
-// Commits.
-
-func (p *Partition) pend() {
-	if !p.cfg.NoGroup {
-		p.commit.pending = true
-		p.emit(ScheduleCommit{})
-	}
-}
-
-func (p *Partition) confirm(offset int64) {
-	p.committed, p.commit.pending = offset, p.mark.Offset != offset
-	if p.Failing() {
-		if offset >= p.commit.failedAt || !p.commit.pending {
-			p.commit.failedAt = kafka.NoOffset
-		}
-		p.journal()
-	}
-	if p.stage == CommittingStart && !p.commit.pending {
-		p.stage = Reading
-	}
-}
-
-// mend has the mark committed again if a stray has taken its place. Any other offset is somebody else's doing, and stays.
-func (p *Partition) mend(a CommitSeen) {
-	if doubt, ok := p.Doubt(); ok && doubt == a.Doubt && a.Offset != p.mark.Offset && p.strays.has(a.Offset) {
-		p.committed = a.Offset
-		p.pend()
-	}
-}
-
-// journal has the journal mirror the mark for as long as its commit is failing. A mark at or
-// below the commit has no entry, since an entry can only move a partition forward.
-func (p *Partition) journal() {
-	if p.Failing() && p.mark.Offset > p.committed {
-		p.emit(PutJournal{Entry{p.committed, p.mark}})
-	} else {
-		p.emit(DropJournal{})
-	}
 }

@@ -14,10 +14,13 @@ import (
 func OpenToDelete(fsys disk.FS, dir string) (*Store, error) {
 	s, err := OpenReadOnly(fsys, dir)
 	if err == nil {
-		s.mayDelete = true
+		s.AllowDelete()
 	}
 	return s, err
 }
+
+// AllowDelete makes Delete work. It must come before the store is used.
+func (s *Store) AllowDelete() { s.mayDelete = true }
 
 // Stat returns a file's size, and when it was written. A missing one gives fs.ErrNotExist.
 func (s *Store) Stat(ctx context.Context, name string) (size int64, written time.Time, _ error) {

@@ -7,11 +7,13 @@
 package dirstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"strings"
@@ -76,6 +78,13 @@ func newStore(fsys disk.FS, dir string) (*Store, error) {
 		return nil, fmt.Errorf("find the folder %s: %w", dir, err)
 	}
 	return &Store{fs: fsys, root: root}, nil
+}
+
+// Location returns the machine and the folder's path on it, with any links followed.
+func (s *Store) Location() (host, path string) {
+	host, _ = os.Hostname()
+	path, _ = filepath.EvalSymlinks(s.root)
+	return cmp.Or(host, "localhost"), cmp.Or(path, s.root)
 }
 
 // Create stores what write writes. With nil or fs.ErrExist, the file of that name is durable.

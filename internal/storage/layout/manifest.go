@@ -55,14 +55,8 @@ func (m Manifest) Write(w io.Writer) error {
 
 // ReadManifest reads the stored form from a file of the given size.
 func ReadManifest(f io.ReaderAt, size int64) (m Manifest, err error) {
-	if size > maxManifestBytes {
-		return m, fmt.Errorf("%d bytes is over the limit of %d", size, maxManifestBytes)
-	}
-	data := make([]byte, size)
-	if _, err := io.ReadFull(io.NewSectionReader(f, 0, size), data); err != nil {
-		return m, err
-	}
-	if err := CheckVersion(data, TypedVersion); err != nil {
+	data, err := readVersioned(f, size, TypedVersion)
+	if err != nil {
 		return m, err
 	}
 	if err := json.Unmarshal(data, &m); err != nil {
@@ -72,6 +66,18 @@ func ReadManifest(f io.ReaderAt, size int64) (m Manifest, err error) {
 		return m, errors.New("the topic or the extension is missing")
 	}
 	return m, nil
+}
+
+// readVersioned reads a small JSON file, of a version up to newest.
+func readVersioned(f io.ReaderAt, size int64, newest int) ([]byte, error) {
+	if size > maxManifestBytes {
+		return nil, fmt.Errorf("%d bytes is over the limit of %d", size, maxManifestBytes)
+	}
+	data := make([]byte, size)
+	if _, err := io.ReadFull(io.NewSectionReader(f, 0, size), data); err != nil {
+		return nil, err
+	}
+	return data, CheckVersion(data, newest)
 }
 
 // Differs says how the log or the format of what is stored differs from m, or returns nil.

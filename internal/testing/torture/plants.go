@@ -75,8 +75,8 @@ func plants() []plant {
 		// The marks of partitions that have moved on go out with every later commit.
 		name: "a stale commit", rule: check.CommitRises, file: "internal/consumer/commit.go",
 		edits: []edit{
-			{"type committer struct {", "type committer struct {\nsent map[int32]kafka.Position"},
-			{"positions := make(map[int32]kafka.Position, len(marks))", "if m.sent == nil { m.sent = map[int32]kafka.Position{} }\npositions := m.sent"},
+			{"type committer struct {", "type committer struct {\nsent map[int32]kafka.Commit"},
+			{"	for id, commit := range marks {\n		positions[id]", "if m.sent == nil { m.sent = positions }\npositions = m.sent\nfor id, commit := range marks {\npositions[id]"},
 		},
 	}, {
 		// When a leader has moved, the cursors are set to where they stand. That is decided in one period of
@@ -95,7 +95,7 @@ func plants() []plant {
 		},
 	}, {
 		name: "a mark before the publish", rule: check.CommitStored, file: "segment/publish.go",
-		edits: []edit{{"winner, err = s.archive.publish(", "_ = claim.Mark(d.info.Start, d.info.End)\ns.inner.CommitSoon()\nwinner, err = s.archive.publish("}},
+		edits: []edit{{"ours, err = s.archive.publish(", "_ = claim.Mark(d.info.Start, d.info.End)\ns.inner.CommitSoon()\nours, err = s.archive.publish("}},
 	}, {
 		name: "an overwriting store", rule: check.ExactlyOnce, overwrite: true,
 	}, {

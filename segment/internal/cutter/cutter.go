@@ -67,9 +67,9 @@ type Cutter struct {
 }
 
 // New returns a Cutter for a chain that ends at chainEnd, and batches from position on. The offsets
-// between are skipped. committed says whether the partition has a commit.
-func New(limits Limits, chainEnd, position int64, committed bool) *Cutter {
-	c := &Cutter{limits: limits, next: Segment{Start: chainEnd, End: chainEnd}, placed: committed || position > 0}
+// between are skipped. placed is false if the batches begin wherever the log does.
+func New(limits Limits, chainEnd, position int64, placed bool) *Cutter {
+	c := &Cutter{limits: limits, next: Segment{Start: chainEnd, End: chainEnd}, placed: placed || position > 0}
 	c.skipTo(position)
 	return c
 }
