@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/klease-io/klease/internal/cli/printable"
 )
 
 type logFlags struct{ level, format choice }
@@ -23,7 +25,8 @@ func (f *logFlags) logger(c *console) *slog.Logger {
 	levels := map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
 	options := &slog.HandlerOptions{Level: levels[f.level.value]}
 	if f.format.value == "json" {
-		c.json, c.live = true, false
+		c.json.Store(true)
+		c.live = false
 		return slog.New(slog.NewJSONHandler(c, options))
 	}
 	return slog.New(slog.NewTextHandler(c, options))
@@ -31,10 +34,11 @@ func (f *logFlags) logger(c *console) *slog.Logger {
 
 // A console is standard error. On a terminal it keeps a live line below the log.
 type console struct {
-	file       *os.File
-	live, json bool
-	stopping   <-chan struct{}
-	stuck      atomic.Bool // a write was given up on, and has not ended yet
+	file     *os.File
+	live     bool
+	json     atomic.Bool
+	stopping <-chan struct{}
+	stuck    atomic.Bool // a write was given up on, and has not ended yet
 
 	mu   sync.Mutex // guards line and the file, and may be held for ever by a write
 	line string
@@ -81,7 +85,7 @@ func (c *console) locked(write func()) {
 
 // Write never fails, since there is nowhere to say so.
 func (c *console) Write(p []byte) (int, error) {
-	text := string(p)
+	text := string(printable.Append(nil, p))
 	c.locked(func() {
 		if c.line != "" {
 			text = clearLine + text + c.line
@@ -105,9 +109,9 @@ func (c *console) show(line string) {
 }
 
 // fatal reports the error that ends the command, in a form that suits whoever reads the log.
-func (c *console) fatal(log *slog.Logger, err error) {
-	if c.json {
-		log.Error("failed", "error", err)
+func (c *console) fatal(err error) {
+	if c.json.Load() {
+		slog.New(slog.NewJSONHandler(c, nil)).Error("failed", "error", err)
 		return
 	}
 	_, _ = fmt.Fprintln(c, "klease:", err)

@@ -1,18 +1,23 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/klease-io/klease/internal/cli/groups"
 	"github.com/klease-io/klease/internal/cli/settings"
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment"
@@ -39,6 +44,8 @@ type ingestFlags struct {
 	skipGaps bool
 	listen   string
 	pool     pool.Config
+	subject  []slog.Attr // what the first log line says of the work
+	guard    groups.Guard
 	adjust   func(pool.Key, *pool.ConsumerConfig) // of run; has the last word on each consumer
 }
 
@@ -46,7 +53,7 @@ func (f *ingestFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	f.kafka.register(cmd)
-	f.segments.MaxBytes, f.segments.MaxMemory = 128<<20, 256<<20
+	f.segments = segment.Config{MaxBytes: 128 << 20, MaxMemory: 256 << 20, MaxAge: 10 * time.Minute, Grace: 10 * time.Second}
 	flags.StringVar(&f.out, "out", "", "where segments go, `DIR|s3://BUCKET/PREFIX`")
 	flags.StringVar(&f.s3.KMSKey, "s3-kms-key", "", "have S3 encrypt each file with this KMS `KEY`: an ID, an ARN or an alias")
 	f.format.register(cmd, flags, "format", "the segments' format", "parquet", "jsonl", "typed")
@@ -54,11 +61,11 @@ func (f *ingestFlags) register(cmd *cobra.Command) {
 	f.typed.register(cmd)
 	flags.Int64Var(&f.segments.MaxRows, "segment-rows", 5_000_000, "cut a segment at `N` rows")
 	flags.Var((*size)(&f.segments.MaxBytes), "segment-bytes", "cut a segment at this size of keys, values and headers")
-	flags.DurationVar(&f.segments.MaxAge, "segment-age", 10*time.Minute, "cut a segment this long after its first record")
+	flags.Var((*span)(&f.segments.MaxAge), "segment-age", "cut a segment this long after its first record")
 	flags.Var((*size)(&f.segments.MaxMemory), "memory", "for all open segments; past it they spill to disk")
 	flags.StringVar(&f.segments.SpillDir, "spill-dir", "", "the `DIR` to spill to (default: the temporary folder)")
-	flags.DurationVar(&f.segments.Grace, "revoke-grace", 10*time.Second, "how long a rebalance waits for a partition's open segment to be published; 0 for not at all")
-	flags.Var(&f.start, "start", "where a partition with no segment and no commit begins (default: earliest)")
+	flags.Var((*span)(&f.segments.Grace), "revoke-grace", "how long a rebalance waits for a partition's open segment to be published; 0 for not at all")
+	flags.Var(&f.start, "start", "where a partition with no segment begins; latest and committed take the group's commit if there is one (default: earliest)")
 	flags.BoolVar(&f.skipGaps, "skip-gaps", false, "go on when retention has deleted unread records")
 	flags.StringVar(&f.listen, "listen", "", "serve /metrics, /healthz, /readyz and /status at `ADDR`, such as :9464")
 }
@@ -81,11 +88,8 @@ func (f *ingestFlags) check(a *app) (*settings.Settings, error) {
 		return nil, wrongf("--listen %s: write it as :PORT or HOST:PORT", f.listen)
 	}
 	s, err := f.kafka.load(a.log)
-	if err == nil && f.start.text == "" && s.OffsetReset != "" {
-		err = f.start.Set(s.OffsetReset)
-	}
-	if err == nil && f.start.text != "" {
-		s.ResetAge = 0
+	if err == nil {
+		f.start.defaultTo(s)
 	}
 	return s, err
 }
@@ -100,6 +104,7 @@ type ingest struct {
 // with runs work on an ingest, and then has its consumers leave their groups.
 func (f *ingestFlags) with(a *app, s *settings.Settings, severalTopics bool, pages pages, work func(ingest) error) (err error) {
 	cfg := f.segments
+	cfg.StartAtCommit = f.start.committed
 	if cfg.Format, err = f.newFormat(a, s); err != nil {
 		return err
 	}
@@ -111,15 +116,16 @@ func (f *ingestFlags) with(a *app, s *settings.Settings, severalTopics bool, pag
 	if err != nil {
 		return err
 	}
+	a.log.LogAttrs(a.stopping, slog.LevelInfo, "starting to store", slices.Concat(f.subject, []slog.Attr{slog.String("out", f.out)}, f.start.describe())...)
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(cfg.MaxMemory + headroom())
 	}
 
 	f.pool.Logger, f.pool.MaxFetchMemory = a.log, fetchMemory
-	configure := consumerConfig(s, pool.ConsumerConfig{Start: f.start.at, SkipGaps: f.skipGaps}, severalTopics)
+	configure := consumerConfig(s, pool.ConsumerConfig{SkipGaps: f.skipGaps}, severalTopics)
 	f.pool.Consumer = func(ctx context.Context, key pool.Key) (pool.ConsumerConfig, error) {
 		consumer, err := configure(ctx, key)
-		if f.adjust != nil {
+		if consumer.Start = f.start.forConsumer(); f.adjust != nil {
 			f.adjust(key, &consumer)
 		}
 		return consumer, err
@@ -128,8 +134,16 @@ func (f *ingestFlags) with(a *app, s *settings.Settings, severalTopics bool, pag
 	if in.pool, err = pool.New(f.pool); err != nil {
 		return err
 	}
+	if f.guard.Store = cfg.Store; !s.GroupIsFlag {
+		f.guard.Borrowed = s.Group
+	}
+	seam.Of(in.pool).Admit = f.guard.Admit
+	a.figures.Store(seam.Of(in.pool).Events)
 	defer func() {
-		closeErr := in.pool.Close(context.Background())
+		leaving, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		defer context.AfterFunc(a.givenUp, func() { time.AfterFunc(leavePatience, cancel) })()
+		closeErr := in.pool.Close(leaving)
 		if errors.Is(closeErr, lease.ErrCommitPending) {
 			a.log.Warn("the group's offsets are behind the segments; nothing is lost, and the next run mends them", "error", closeErr)
 			return
@@ -147,5 +161,5 @@ func (f *ingestFlags) with(a *app, s *settings.Settings, severalTopics bool, pag
 		defer stop()
 	}
 	defer context.AfterFunc(a.stopping, func() { a.log.Info("publishing what is open; a second signal stops at once") })()
-	return work(in)
+	return cmp.Or(work(in), context.Cause(a.givenUp))
 }

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -14,7 +13,6 @@ import (
 	"github.com/klease-io/klease/internal/cli/settings"
 	"github.com/klease-io/klease/internal/consumer"
 	"github.com/klease-io/klease/internal/kafka"
-	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )
 
@@ -71,9 +69,6 @@ func consumerConfig(s *settings.Settings, base pool.ConsumerConfig, severalTopic
 		}
 		theirs, err := s.Options()
 		cfg := base
-		if s.ResetAge > 0 {
-			cfg.Start = lease.At(time.Now().Add(-s.ResetAge))
-		}
 		// Fetches are outside --memory and grow when decompressed, so franz-go's 50 MiB for each broker is too much.
 		cfg.Options = append([]kgo.Opt{kgo.FetchMaxBytes(1 << 20)}, theirs...)
 		if id := s.InstanceID; id != "" {

@@ -9,9 +9,13 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/klease-io/klease/internal/cli/printable"
+	"github.com/klease-io/klease/internal/events"
 )
 
 const (
@@ -26,7 +30,9 @@ func main() { os.Exit(run(os.Args[1:])) }
 type app struct {
 	console  *console
 	log      *slog.Logger
-	stopping context.Context // done at the first signal
+	stopping context.Context                 // done at the first signal
+	givenUp  context.Context                 // done when the orderly end has taken too long
+	figures  atomic.Pointer[events.Recorder] // of a command that publishes segments
 }
 
 // A wrongCall is an error in how the command was called, not in doing what it asked for.
@@ -40,35 +46,29 @@ type failure struct{ error }
 func run(args []string) int {
 	stopping, stop := context.WithCancel(context.Background())
 	defer stop()
-	a := &app{console: newConsole(os.Stderr, stopping.Done()), stopping: stopping}
+	givenUp, giveUp := context.WithCancelCause(context.Background())
+	defer giveUp(nil)
+	a := &app{console: newConsole(os.Stderr, stopping.Done()), stopping: stopping, givenUp: givenUp}
 	signal.Ignore(syscall.SIGPIPE) // A reader that has gone is a write error, after which what is open is still published.
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go a.watchSignals(signals, stop)
+	go a.watchSignals(signals, stop, giveUp)
 
 	root := a.rootCommand()
 	root.SetArgs(args)
+	root.SetOut(printable.NewWriter(os.Stdout))
+	root.SetErr(a.console)
 	cmd, err := root.ExecuteC()
 	a.console.show("")
 	if err == nil {
 		return exitDone
 	}
 	if _, failed := errors.AsType[failure](err); failed {
-		a.console.fatal(a.log, err)
+		a.console.fatal(err)
 		return exitFailed
 	}
-	fmt.Fprintf(os.Stderr, "klease: %v\n%sSee '%s --help'.\n", err, origins(cmd.Flags(), err.Error()), cmd.CommandPath())
+	_, _ = fmt.Fprintf(a.console, "klease: %v\n%sSee '%s --help'.\n", err, origins(cmd.Flags(), err.Error()), cmd.CommandPath())
 	return exitWrongCall
-}
-
-// watchSignals asks for an orderly end at the first signal, and exits at the second.
-// That is as safe as a crash: the next run goes on from the last segment.
-func (a *app) watchSignals(signals <-chan os.Signal, stop func()) {
-	<-signals
-	stop()
-	<-signals
-	a.console.show("")
-	os.Exit(exitFailed)
 }
 
 func (a *app) rootCommand() *cobra.Command {

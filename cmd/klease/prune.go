@@ -6,12 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/klease-io/klease/internal/cli/duration"
 	"github.com/klease-io/klease/internal/cli/prune"
 	"github.com/klease-io/klease/internal/storage/dirstore/readonly"
 )
-
-// shortPause is less than a writer may be stopped for, as on a laptop or a machine that is being moved.
-const shortPause = time.Hour
 
 func (a *app) pruneCommand() *cobra.Command {
 	var store storeFlags
@@ -22,12 +20,12 @@ func (a *app) pruneCommand() *cobra.Command {
 		Short: "Delete old segments, safely beside running writers",
 		Long: `Print the segments that were written longer ago than --older-than, and with --yes delete them.
 Each partition loses its oldest first and keeps its newest, so writers go on and no chain gets a hole.`,
-		Example: `  klease prune ./segments --older-than 720h
-  klease prune s3://lake/raw -t orders --older-than 720h --yes`,
+		Example: `  klease prune ./segments --older-than 30d
+  klease prune s3://lake/raw -t orders --older-than 30d --yes`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if age == 0 {
-				return wrongf("no age: give --older-than, such as 720h for 30 days")
+				return wrongf("no age: give --older-than, such as 30d")
 			}
 			if yes && cmd.Flags().Lookup("yes").Annotations[fromEnviron] != nil {
 				yes = false // What is typed as a dry run must stay one.
@@ -41,9 +39,6 @@ Each partition loses its oldest first and keeps its newest, so writers go on and
 			if err != nil {
 				return err
 			}
-			if age < shortPause {
-				a.log.Warn("a writer that is paused for longer than --older-than may publish deleted segments again", "older_than", age.String())
-			}
 			switch segments, err := prune.Run(a.stopping, c, time.Now().Add(-age), yes); {
 			case err != nil && len(segments) == 0:
 				return err
@@ -55,9 +50,9 @@ Each partition loses its oldest first and keeps its newest, so writers go on and
 		},
 	}
 	flags := cmd.Flags()
-	flags.Func("older-than", "the least age of a file, a `DURATION` such as 720h", func(text string) (err error) {
-		if age, err = time.ParseDuration(text); err != nil || age <= 0 {
-			return errors.New("use a duration above zero, in hours at most, such as 720h for 30 days")
+	flags.Func("older-than", "the least age of a file, a `DURATION` such as 30d", func(text string) (err error) {
+		if age, err = duration.Parse(text); err != nil || age <= 0 {
+			return errors.New("use a duration above zero, such as 12h, 30d or 2w")
 		}
 		return nil
 	})

@@ -32,6 +32,9 @@ type runFlags struct {
 	keepGoing  bool
 }
 
+// errStoppedEarly keeps a job that was interrupted from passing for one that is done.
+var errStoppedEarly = errors.New("stopped before the end; run it again to store the rest")
+
 func (a *app) runCommand() *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
@@ -49,27 +52,28 @@ the start is waited for.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(a, cmd.OutOrStdout()) },
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVarP(&f.words, "topic", "t", nil, "a `TOPIC` to store, or a pattern that begins with ^; repeat it, or list several with commas")
-	keepPatternsWhole(flags.Lookup("topic"))
+	flags.StringArrayVarP(&f.words, "topic", "t", nil, "a `TOPIC` to store, or a pattern that begins with ^; repeat it, or list several with commas")
 	flags.StringVarP(&f.kafka.Group, "group", "G", "", "the consumer `GROUP`")
 	flags.Var(&f.partitions, "partitions", "read these, such as 0-3,7, or all, and join no group; -G then only keeps the offsets")
 	f.register(cmd)
 	flags.BoolVar(&f.exitAtEnd, "exit-at-end", false, "exit when the topics are stored up to their ends as of the start")
-	flags.Var(&f.end, "end", "store up to each partition's first record from this time on, and exit; joins no group")
+	flags.Var(&f.end, "end", "store each partition up to where its records go on being from this time on, and exit; joins no group")
 	flags.BoolVar(&f.keepGoing, "keep-going", false, "try a topic that fails again while the others go on, as under a pattern")
 	return cmd
 }
 
 func (f *runFlags) run(a *app, out io.Writer) error {
-	startGiven := f.start.text != ""
 	s, err := f.check(a)
 	if err != nil {
 		return err
 	}
-	storer := &topics.Storer{End: f.end.Time, Cluster: clusterOf(s), Log: a.log, Plan: segment.Assignment{
+	storer := &topics.Storer{Limit: a.givenUp, Cluster: clusterOf(s), Log: a.log, Plan: segment.Assignment{
 		Key: pool.Key{Group: s.Group, Cluster: s.Brokers}, StopAtEnd: f.exitAtEnd,
 		Partitions: f.partitions.ids, AllPartitions: f.partitions.ids == nil && f.chooses(),
 	}}
+	if f.end.given {
+		storer.End = &f.end.Time
+	}
 	selection, err := f.selection(s)
 	if err != nil {
 		return err
@@ -84,33 +88,34 @@ func (f *runFlags) run(a *app, out io.Writer) error {
 		},
 	})
 	switch {
+	case a.stopping.Err() != nil && f.finite():
+		return errStoppedEarly
 	case a.stopping.Err() != nil:
 		return nil //nolint:nilerr // It was only cut short.
 	case err != nil:
 		return fmt.Errorf("%w%s", err, hint(err))
 	case len(keeper.Initial()) == 0 && f.finite():
 		return fmt.Errorf("no topic matches %s", strings.Join(f.words, ", "))
-	case len(keeper.Initial()) == 0:
-		a.log.Warn("no topic matches yet", "pattern", strings.Join(f.words, ", "))
 	}
 
+	f.subject, f.guard.Topics = f.describe(keeper.Initial()), keeper.Initial()
 	f.adjust = adjustConsumers(s, keeper, selection.Several())
 	return f.with(a, s, selection.Several(), pages{ready: readyOnce(keeper), topics: keeper.States}, func(in ingest) error {
 		consumers, storer.Builder = in.pool, in.builder
-		if startGiven {
-			f.warnOfIgnoredStart(a, storer, in.store, keeper.Initial())
+		if len(keeper.Initial()) == 0 {
+			a.log.Warn("no topic matches yet", "pattern", strings.Join(f.words, ", "))
 		}
+		f.noteUnusedStart(a, storer, in.store, keeper.Initial())
 		figures := seam.Of(in.pool).Events
-		f.announce(a, keeper.Initial())
-		stopProgress := a.showProgress(func() (int64, int64) { return figures.Count(events.RowRead), figures.Count(events.SegmentPublished) })
+		stopProgress := a.showProgress("reading records", "finished reading", func() (int64, int64) { return figures.Count(events.RowRead), figures.Count(events.SegmentPublished) })
 		keeper.Run(a.stopping)
 		stopProgress()
-		return f.report(a, out, keeper, storer.Totals())
+		return f.report(out, keeper, storer.Totals())
 	})
 }
 
-func (f *runFlags) chooses() bool { return f.partitions.text != "" || !f.end.IsZero() }
-func (f *runFlags) finite() bool  { return f.exitAtEnd || !f.end.IsZero() }
+func (f *runFlags) chooses() bool { return f.partitions.text != "" || f.end.given }
+func (f *runFlags) finite() bool  { return f.exitAtEnd || f.end.given }
 
 // selection checks the flags that say what to read.
 func (f *runFlags) selection(s *settings.Settings) (topics.Selection, error) {
@@ -122,7 +127,9 @@ func (f *runFlags) selection(s *settings.Settings) (topics.Selection, error) {
 		return selection, wrongf("no topic: give -t")
 	case s.Group == "" && !f.chooses():
 		return selection, wrongf("no group: give -G, or group.id in the settings")
-	case !f.end.IsZero() && f.end.Before(f.start.time.Time):
+	case s.Group == "" && f.start.committed:
+		return selection, wrongf("--start committed needs the group that has the commits: give -G")
+	case f.end.given && f.start.time.given && f.end.Before(f.start.time.Time):
 		return selection, wrongf("--end %s is before --start %s", &f.end, &f.start)
 	}
 	for _, topic := range selection.Names {
@@ -155,24 +162,28 @@ func readyOnce(keeper *topics.Keeper) func(pool.Stats) bool {
 }
 
 // report prints what was stored of each topic, and returns the errors of those that were failing at the end.
-func (f *runFlags) report(a *app, out io.Writer, keeper *topics.Keeper, totals map[string]topics.Total) error {
+func (f *runFlags) report(out io.Writer, keeper *topics.Keeper, totals map[string]topics.Total) error {
 	failing := map[string]error{}
 	for _, t := range keeper.States() {
 		failing[t.Name] = t.Err
 	}
 	late := slices.DeleteFunc(slices.Sorted(maps.Keys(totals)), func(topic string) bool { return slices.Contains(keeper.Initial(), topic) })
 	var errs []error
+	var unfinished []string
 	for _, topic := range slices.Concat(keeper.Initial(), late) {
 		total, err := totals[topic], failing[topic]
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w%s", topic, err, hint(err)))
 		} else if f.finite() && total.Stopped {
-			a.log.Warn("stopped before the end", "topic", topic)
+			unfinished = append(unfinished, topic)
 		}
 		if err == nil || total.Segments > 0 {
 			_, err := fmt.Fprintf(out, "%s: %s\n", topic, verify.Amount(total.Rows, total.Segments))
 			errs = append(errs, err)
 		}
+	}
+	if len(unfinished) > 0 {
+		errs = append(errs, fmt.Errorf("%s: %w", abridge(unfinished), errStoppedEarly))
 	}
 	return errors.Join(errs...)
 }

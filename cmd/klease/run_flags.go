@@ -5,26 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/klease-io/klease/internal/cli/catalog"
-	"github.com/klease-io/klease/internal/cli/topics"
 )
-
-// A topicList is a list with commas, except that a pattern such as ^a{1,2} is taken whole.
-type topicList struct {
-	pflag.Value
-	pflag.SliceValue
-}
-
-func keepPatternsWhole(f *pflag.Flag) { f.Value = topicList{f.Value, f.Value.(pflag.SliceValue)} }
-
-func (l topicList) Set(text string) error {
-	if topics.IsPattern(text) {
-		text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"` // pflag reads CSV.
-	}
-	return l.Value.Set(text)
-}
 
 // maxPartition is far above any topic's, and keeps a slip such as 0-2000000000 from taking the memory.
 const maxPartition = 1_000_000

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -15,8 +16,8 @@ import (
 	"github.com/klease-io/klease/segment"
 )
 
-// announce is the first line of progress. The next may be long in coming, and so may the first file.
-func (f *runFlags) announce(a *app, names []string) {
+// describe is for the first log line. The next may be long in coming, and so may the first file.
+func (f *runFlags) describe(names []string) []slog.Attr {
 	reading := abridge(names)
 	if f.partitions.text != "" {
 		reading += ", partitions " + f.partitions.text
@@ -25,7 +26,7 @@ func (f *runFlags) announce(a *app, names []string) {
 	if f.finite() {
 		due += ", or at the end"
 	}
-	a.log.Info("progress", "reading", reading, "out", f.out, "first_file", due)
+	return []slog.Attr{slog.String("reading", reading), slog.String("first_file", due)}
 }
 
 func abridge(names []string) string {
@@ -36,24 +37,31 @@ func abridge(names []string) string {
 	return cmp.Or(strings.Join(names, ", "), "no topic yet")
 }
 
-// warnOfIgnoredStart names the topics for which --start will not decide everything. It leaves errors to the run itself.
-func (f *runFlags) warnOfIgnoredStart(a *app, storer *topics.Storer, store segment.Store, names []string) {
+// noteUnusedStart names the topics for which --start will not do what it says. It leaves errors to the run itself.
+func (f *runFlags) noteUnusedStart(a *app, storer *topics.Storer, store segment.Store, names []string) {
+	if f.start.text == "" {
+		return
+	}
 	ctx, cancel := context.WithTimeout(a.stopping, 5*time.Second)
 	defer cancel()
-	var commits map[string][]int32
-	if group := storer.Plan.Key.Group; group != "" {
-		commits, _ = storer.Cluster.Committed(ctx, group)
-	}
 	chosen := f.partitions.ids
-	begun := slices.DeleteFunc(slices.Clone(names), func(topic string) bool {
-		committed := slices.ContainsFunc(commits[topic], func(p int32) bool { return chosen == nil || slices.Contains(chosen, p) })
-		stored := chosen == nil && hasSegment(ctx, store, topic+"/") ||
-			slices.ContainsFunc(chosen, func(p int32) bool { return hasSegment(ctx, store, layout.ChainPrefix(topic, p)) })
-		return !committed && !stored
-	})
+	var begun, fresh []string
+	for _, topic := range names {
+		if chosen == nil && hasSegment(ctx, store, topic+"/") || slices.ContainsFunc(chosen, func(p int32) bool { return hasSegment(ctx, store, layout.ChainPrefix(topic, p)) }) {
+			begun = append(begun, topic)
+		} else {
+			fresh = append(fresh, topic)
+		}
+	}
 	if len(begun) > 0 {
-		a.log.Warn("--start is ignored for partitions that have a segment or a commit, which go on from there; to begin elsewhere, write to a new folder, with a new group",
-			"start", f.start.text, "topics", abridge(begun))
+		a.log.Info("--start is ignored for partitions that have a segment, which go on from there; to begin elsewhere, write to a new folder", "topics", abridge(begun))
+	}
+	if !f.start.committed || len(begun) > 0 || len(fresh) == 0 {
+		return
+	}
+	group := storer.Plan.Key.Group
+	if commits, err := storer.Cluster.Committed(ctx, group); err == nil && !slices.ContainsFunc(fresh, func(topic string) bool { return len(commits[topic]) > 0 }) {
+		a.log.Warn("the group has no commit to take over, so all that the log has is stored", "group", group, "topics", abridge(fresh))
 	}
 }
 

@@ -32,9 +32,9 @@ func TestRunStoresSeveralTopicsQuietlyAndGoesOnWhereItStopped(t *testing.T) {
 		"--exit-at-end", "--log-format", "json", "-X", "group.instance.id=node")
 	p := launch(t, args...).exits(0, topic.Key.Topic+": 300 rows in 9 segments", other.Key.Topic+": 7 rows in 1 segment")
 	for line := range strings.Lines(p.stderr.String()) {
-		var entry struct{ Msg string }
+		var entry struct{ Level string }
 		kt.Must(t, json.Unmarshal([]byte(line), &entry))
-		kt.Equal(t, "what a healthy run logs: "+line, entry.Msg, "progress")
+		kt.Equal(t, "what a healthy run logs: "+line, entry.Level, "INFO")
 	}
 	topic.Produce(5, 1)
 	launch(t, args...).exits(0, ": 5 rows in 1 segment", ": 0 rows in 0 segments")
@@ -45,7 +45,7 @@ func TestRunStoresSeveralTopicsQuietlyAndGoesOnWhereItStopped(t *testing.T) {
 			topic.Expel(member)
 		}
 	}
-	launch(t, runArgs(topic, t.TempDir(), "--exit-at-end", "-X", "group.instance.id=node-"+topic.Key.Topic)...).exits(0, "0 rows", "with a new group")
+	launch(t, runArgs(topic, t.TempDir(), "--exit-at-end", "-X", "group.instance.id=node-"+topic.Key.Topic)...).exits(0, "305 rows")
 }
 
 func TestRunNamesWhatStopsIt(t *testing.T) {
@@ -67,8 +67,8 @@ func TestRunNamesWhatStopsIt(t *testing.T) {
 	topic.SetCommit(0, 20)
 	topic.DeleteBelow(0, 60)
 	dir = t.TempDir()
-	launch(t, runArgs(topic, dir, "--exit-at-end")...).exits(1, "offset 20", "60", "--skip-gaps")
-	launch(t, runArgs(topic, dir, "--exit-at-end", "--skip-gaps")...).exits(0, "40 rows")
+	launch(t, runArgs(topic, dir, "--exit-at-end", "--start", "committed")...).exits(1, "offset 20", "60", "--skip-gaps")
+	launch(t, runArgs(topic, dir, "--exit-at-end", "--start", "committed", "--skip-gaps")...).exits(0, "40 rows")
 	launch(t, "verify", dir).exits(0, "skipped offsets 0 through 59")
 }
 

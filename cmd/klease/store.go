@@ -25,7 +25,7 @@ type storeFlags struct {
 func (f *storeFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	f.flags, flags.SortFlags = flags, false
-	flags.FuncP("topic", "t", "only this `TOPIC`; repeat it, list several with commas, or start a pattern with ^", f.only.AddTopics)
+	flags.FuncP("topic", "t", "only this `TOPIC`, or a pattern that begins with ^; repeat it, or list several with commas", f.only.AddTopics)
 	flags.Func("partitions", "only these partitions, a `LIST` such as 0,2,4-7", f.only.AddPartitions)
 }
 

@@ -158,7 +158,7 @@ func TestTheToolsWorkOnS3(t *testing.T) {
 	kt.Equal(t, "values", fields(t, "value", "cat", out, "--from", "24"), "v24 v49")
 	launch(t, "prune", out, "--older-than", "1h", "--yes").exits(0, "nothing to delete")
 	kt.Await(t, func() error { // S3 counts in seconds.
-		launch(t, "prune", out, "--older-than", "1ms", "--yes").exits(0, "a writer that is paused")
+		launch(t, "prune", out, "--older-than", "1ms", "--yes").exits(0)
 		return kt.Want("starts", fields(t, "start", "ls", out, "--json"), "20 20")
 	})
 	launch(t, "verify", out, "-b", topic.Addrs).exits(0, "ok: 10 rows in 2 segments")
@@ -195,7 +195,7 @@ func TestTheToolsRefuseAWrongCall(t *testing.T) {
 		"cat . --from yesterday":   "use an offset",
 		"cat . --from 5 --until 4": "--from is after --until",
 		"prune .":                  "give --older-than",
-		"prune . --older-than 30d": "720h for 30 days",
+		"prune . --older-than 30":  "30d",
 		"prune . --older-than=-1h": "above zero",
 	} {
 		launch(t, strings.Fields(args)...).exits(2, want)

@@ -71,7 +71,7 @@ func TestRunReadsChosenPartitionsWithNoGroupAndFollowsAll(t *testing.T) {
 	p.interrupt().exits(0, "20 rows in 2 segments")
 }
 
-func TestRunEndsAtEachPartitionsFirstRecordFromATime(t *testing.T) {
+func TestRunEndsWhereEachPartitionsRecordsGoOnBeingLater(t *testing.T) {
 	t.Parallel()
 	topic, dir := kt.Start(t).NewTopic(4), t.TempDir()
 	end := time.Now().Add(-time.Hour).Truncate(time.Second)
@@ -82,10 +82,10 @@ func TestRunEndsAtEachPartitionsFirstRecordFromATime(t *testing.T) {
 	}
 	topic.Begin(3, 1) // An open transaction lies past the present end.
 	args := runArgs(topic, dir, "--end", end.Format(time.RFC3339))
-	launch(t, append(args, "--partitions", "0")...).exits(0, "2 rows in 1 segment")
+	launch(t, append(args, "--partitions", "0")...).exits(0, "4 rows in 1 segment")
 	launch(t, args...).exits(0, "2 rows in 1 segment")
 	launch(t, runArgs(topic, dir, "--end", "2001-01-01")...).exits(0, "0 rows")
-	kt.Equal(t, "the commits", [2]int64{topic.Committed(0), topic.Committed(1)}, [2]int64{2, 2})
+	kt.Equal(t, "the commits", [2]int64{topic.Committed(0), topic.Committed(1)}, [2]int64{4, 2})
 	launch(t, append(args, "--start", "2100-01-01")...).exits(2, "is before --start")
 	launch(t, append(args, "--partitions", "9")...).exits(1, "no partition 9")
 	launch(t, runArgs(topic, dir, "--end", "noon")...).exits(2, "a time with its zone")
@@ -108,7 +108,7 @@ func TestAnIgnoredStartIsNamed(t *testing.T) {
 	topic.Send(&kgo.Record{Timestamp: time.Now().Add(-time.Hour)}, &kgo.Record{})
 	first := launch(t, runArgs(topic, dir, "--exit-at-end", "--start", time.Now().Add(-time.Minute).Format(time.RFC3339))...).exits(0, "1 row")
 	kt.Equal(t, "a warning in "+first.stderr.String(), strings.Contains(first.stderr.String(), "WARN"), false)
-	launch(t, runArgs(topic, t.TempDir(), "--exit-at-end", "--start", "earliest")...).exits(0, "--start is ignored", topic.Key.Topic)
+	launch(t, runArgs(topic, dir, "--exit-at-end", "--start", "earliest")...).exits(0, "--start is ignored", topic.Key.Topic)
 	launch(t, "run", "-b", topic.Addrs, "-t", topic.Key.Topic, "--out", dir, "--partitions", "0", "--exit-at-end", "--start", "earliest").exits(0, "--start is ignored")
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/klease-io/klease/lease"
+	"github.com/klease-io/klease/internal/cli/duration"
 )
 
 // A choice is a flag with a few legal values, of which the first is the default.
@@ -57,40 +57,28 @@ func (s *size) Set(text string) error {
 	return nil
 }
 
-// A start is the flag that says where a partition with no commit begins.
-type start struct {
-	text string
-	at   lease.Start
-	time moment // if it is one
-}
+// A span is a flag of a length of time, such as 10m or 30d.
+type span time.Duration
 
-func (s *start) String() string { return s.text }
-func (*start) Type() string     { return "earliest|latest|TIME" }
+func (s *span) String() string { return time.Duration(*s).String() }
+func (*span) Type() string     { return "DURATION" }
 
-func (s *start) Set(text string) error {
-	s.text = text
-	switch strings.ToLower(text) {
-	case "earliest":
-		s.at = lease.Earliest()
-		return nil
-	case "latest":
-		s.at = lease.Latest()
-		return nil
-	}
-	if s.time.Set(text) != nil {
-		return errors.New("use earliest, latest, " + momentForms)
-	}
-	s.at = lease.At(s.time.Time)
-	return nil
+func (s *span) Set(text string) error {
+	d, err := duration.Parse(text)
+	*s = span(d)
+	return err
 }
 
 // A moment is a flag of a time or a day.
-type moment struct{ time.Time }
+type moment struct {
+	time.Time
+	given bool
+}
 
 func (*moment) Type() string { return "TIME" }
 
 func (m *moment) String() string {
-	if m.IsZero() {
+	if !m.given {
 		return ""
 	}
 	return m.Format(time.RFC3339Nano)
@@ -101,7 +89,7 @@ const momentForms = "a time with its zone such as 2026-01-31T08:00:00Z, or a day
 func (m *moment) Set(text string) error {
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
 		if t, err := time.Parse(layout, strings.ToUpper(strings.TrimSpace(text))); err == nil {
-			m.Time = t
+			m.Time, m.given = t, true
 			return nil
 		}
 	}

@@ -38,7 +38,7 @@ lacks segments that the log or the group shows should be there. Nothing is chang
 				return err
 			}
 			v := &verify.Verifier{Store: c.Store, Formats: c.Formats, Only: c.Only, Kafka: client, Group: group}
-			stop := a.showProgress(v.Progress)
+			stop := a.showProgress("checking segments", "finished checking", v.Progress)
 			report, err := v.Run(a.stopping)
 			stop()
 			if err != nil {
@@ -53,6 +53,6 @@ lacks segments that the log or the group shows should be there. Nothing is chang
 	}
 	store.register(cmd)
 	kafka.register(cmd)
-	cmd.Flags().StringVarP(&group, "group", "G", "", "the `GROUP` that writes the store (default: found by its commits)")
+	cmd.Flags().StringVarP(&group, "group", "G", "", "the `GROUP` that writes the store (default: the one whose commits name it)")
 	return cmd
 }

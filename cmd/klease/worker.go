@@ -42,13 +42,14 @@ what it has, and exits.`,
 				return err
 			}
 			return f.with(a, s, true, pages{ready: caughtUp}, func(in ingest) error {
-				w := worker.Config{Pool: in.pool, Builder: in.builder, Cluster: s.Brokers, Group: s.Group}
+				w := worker.Config{Pool: in.pool, Builder: in.builder, Cluster: s.Brokers, Group: s.Group, Limit: a.givenUp}
 				return worker.Serve(a.stopping, w, cmd.InOrStdin(), cmd.OutOrStdout())
 			})
 		},
 	}
 	f.register(cmd)
-	cmd.Flags().DurationVar(&f.pool.IdleTimeout, "idle-timeout", time.Minute, "how long a consumer stays in its group after an assignment")
+	f.pool.IdleTimeout = time.Minute
+	cmd.Flags().Var((*span)(&f.pool.IdleTimeout), "idle-timeout", "how long a consumer stays in its group after an assignment")
 	cmd.Flags().IntVar(&f.pool.MaxConsumers, "max-consumers", 0, "keep at most `N` consumers open (default: no limit)")
 	return cmd
 }

@@ -17,20 +17,33 @@ type Selection struct {
 
 var legalTopic = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
 
-// AddTopics takes names with commas between them, or a pattern, which starts with ^.
-func (s *Selection) AddTopics(text string) error {
-	if text = strings.TrimSpace(text); strings.HasPrefix(text, "^") {
-		pattern, err := regexp.Compile(text)
-		if err == nil {
-			s.patterns = append(s.patterns, pattern)
+// listItem runs up to a comma that is neither escaped, nor within a regular expression's braces or brackets.
+var listItem = regexp.MustCompile(`^(?s:\\.|\{[\d, ]*\}|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|[^,])*`)
+
+// SplitTopics parts a list of names and patterns at its commas. No topic's name has one, so no pattern needs to match one.
+func SplitTopics(list string) (items []string) {
+	for {
+		item := listItem.FindString(list)
+		if items = append(items, strings.TrimSpace(item)); item == list {
+			return items
 		}
-		return err
+		list = list[len(item)+1:]
 	}
-	for name := range strings.SplitSeq(text, ",") {
-		if name = strings.TrimSpace(name); !legalTopic.MatchString(name) || name == "." || name == ".." {
+}
+
+// AddTopics takes a list of names, and of patterns, which start with ^.
+func (s *Selection) AddTopics(list string) error {
+	for _, name := range SplitTopics(list) {
+		switch {
+		case strings.HasPrefix(name, "^"):
+			pattern, err := regexp.Compile(name)
+			if err != nil {
+				return err
+			}
+			s.patterns = append(s.patterns, pattern)
+		case !legalTopic.MatchString(name) || name == "." || name == "..":
 			return fmt.Errorf("%q is not a legal topic name; a pattern starts with ^", name)
-		}
-		if !slices.Contains(s.names, name) {
+		case !slices.Contains(s.names, name):
 			s.names = append(s.names, name)
 		}
 	}

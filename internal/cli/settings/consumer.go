@@ -11,6 +11,8 @@ import (
 	"unicode"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/internal/cli/duration"
 )
 
 // franz-go's defaults. A setting that it would refuse beside one of these moves that one too.
@@ -179,9 +181,9 @@ func offsetReset(t *table) (where string, age time.Duration) {
 		age, ok := parseISODuration(strings.TrimSpace(text))
 		switch {
 		case !byDuration:
-			t.failf(e, "must be earliest or latest, or by_duration:PT1H; it applies only where there is no commit, and an offset outside the log is an error either way")
+			t.failf(e, "must be earliest or latest, or by_duration:PT1H; it applies only where there is no segment, and an offset outside the log is an error either way")
 		case !ok:
-			t.failf(e, "must give days, hours, minutes or seconds in ISO 8601, as by_duration:P7D and by_duration:PT1H30M do")
+			t.failf(e, "must give weeks, days, hours, minutes or seconds in ISO 8601, as by_duration:P7D and by_duration:PT1H30M do")
 		case age == 0:
 			return "latest", 0
 		default:
@@ -191,16 +193,15 @@ func offsetReset(t *table) (where string, age time.Duration) {
 	return "", 0
 }
 
-var isoDuration = regexp.MustCompile(`^p(?:(\d{1,5})d)?(?:t((?:\d+h)?(?:\d+m)?(?:\d+(?:[.,]\d*)?s)?))?$`)
+var isoDuration = regexp.MustCompile(`^p(?:(\d{1,4})w)?(?:(\d{1,5})d)?(?:t((?:\d+h)?(?:\d+m)?(?:\d+(?:[.,]\d*)?s)?))?$`)
 
-// parseISODuration takes, in lower case, what java.time.Duration does, but no signs.
+// parseISODuration takes, in lower case, what java.time.Duration does, but no signs, and weeks too.
 func parseISODuration(text string) (time.Duration, bool) {
 	match := isoDuration.FindStringSubmatch(text)
 	if match == nil || text == "p" || strings.HasSuffix(text, "t") {
 		return 0, false
 	}
-	days, _ := strconv.Atoi("0" + match[1])
-	d, err := time.ParseDuration(strconv.Itoa(24*days) + "h" + strings.ReplaceAll(match[2], ",", "."))
+	d, err := duration.Parse("0" + match[1] + "w0" + match[2] + "d" + strings.ReplaceAll(match[3], ",", "."))
 	return d, err == nil
 }
 

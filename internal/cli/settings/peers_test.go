@@ -73,11 +73,12 @@ func TestTheBrokerIsAskedForTheRemoteAssignor(t *testing.T) {
 func TestByDurationTakesWhatJavaTakes(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"PT1H": time.Hour, "P7D": 7 * 24 * time.Hour, "p1dt2h3m4.5s": 26*time.Hour + 3*time.Minute + 4500*time.Millisecond, "PT90M": 90 * time.Minute,
+		"P1W": 7 * 24 * time.Hour,
 	} {
 		kt.Equal(t, text, mustLoad(t, file(t, "auto.offset.reset=by_duration:"+text)).ResetAge, want)
 	}
 	kt.Equal(t, "no time", mustLoad(t, file(t, "auto.offset.reset=by_duration:PT0S")).OffsetReset, "latest")
-	for _, text := range []string{"", "P", "PT", "P1DT", "1h", "P1M", "P1W", "-PT1H", "PT9999999999H"} {
+	for _, text := range []string{"", "P", "PT", "P1DT", "1h", "P1M", "-PT1H", "PT9999999999H"} {
 		wantRefusal(t, file(t, "auto.offset.reset=by_duration:"+text), "ISO 8601")
 	}
 }

@@ -37,9 +37,11 @@ type Sources struct {
 type Settings struct {
 	Brokers     string        // canonical and with no scheme; may be empty
 	Group       string        // may be empty
+	GroupIsFlag bool          // it is from -G or that flag's variable, and not from group.id
 	InstanceID  string        // not in Options, because each key needs an ID of its own
 	OffsetReset string        // "", "earliest" or "latest"
 	ResetAge    time.Duration // in place of OffsetReset: begin this long before now
+	ResetOrigin string        // the setting that gave one of those two, and where it stands
 	Warnings    []string      // for the caller to log
 
 	opts    []kgo.Opt
@@ -77,7 +79,9 @@ func load(t *table) *Settings {
 		}
 		s.Brokers = list.String()
 	}
+	s.GroupIsFlag = slices.Contains([]string{"-G", envPrefix + "GROUP"}, t.get(keyGroup).origin)
 	s.OffsetReset, s.ResetAge = offsetReset(t)
+	s.ResetOrigin = t.get(keyOffsetReset).String()
 	s.opts = consumerOptions(t)
 	if err := kgo.ValidateOpts(s.opts...); err != nil {
 		t.errs = append(t.errs, err)

@@ -2,6 +2,7 @@ package topics
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -9,6 +10,8 @@ import (
 	"time"
 
 	"github.com/klease-io/klease/internal/backoff"
+	"github.com/klease-io/klease/internal/cli/groups"
+	"github.com/klease-io/klease/internal/output"
 )
 
 // retryPace stays below a consumer's idle timeout, so that trying a topic again causes no rebalance.
@@ -189,7 +192,8 @@ func (k *Keeper) keep(ctx context.Context, end func(), t *topic) {
 			err = nil
 		}
 		isNews, allOver := k.note(t, err)
-		if err != nil && !k.cfg.KeepGoing {
+		// A group that is not ours to use is a fault of the call, which no retry mends.
+		if wrongGroup := errors.Is(err, output.ErrShared) || errors.Is(err, groups.ErrTaken); err != nil && (!k.cfg.KeepGoing || wrongGroup && !t.Late) {
 			end()
 		}
 		if k.cfg.Finite && allOver {

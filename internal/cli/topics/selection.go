@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/klease-io/klease/internal/cli/catalog"
 )
 
 // A Selection is topics' names and patterns.
@@ -15,14 +17,15 @@ type Selection struct {
 	Patterns []*regexp.Regexp
 }
 
-// IsPattern reports whether a word is a regular expression, as in kcat. No topic's name has a "^".
-func IsPattern(word string) bool { return strings.HasPrefix(strings.TrimSpace(word), "^") }
-
-// Select parses names and patterns, and leaves out repeats.
-func Select(words []string) (s Selection, err error) {
+// Select parses lists of names and patterns, and leaves out repeats. A pattern begins with "^", as in kcat.
+func Select(lists []string) (s Selection, err error) {
+	var words []string
+	for _, list := range lists {
+		words = append(words, catalog.SplitTopics(list)...)
+	}
 	for _, word := range words {
-		switch word = strings.TrimSpace(word); {
-		case IsPattern(word):
+		switch {
+		case strings.HasPrefix(word, "^"):
 			pattern, err := regexp.Compile(word)
 			if err != nil {
 				return s, fmt.Errorf("the pattern %q: %w", word, err)

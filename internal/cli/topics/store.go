@@ -21,7 +21,8 @@ import (
 type Storer struct {
 	Builder *segment.Builder
 	Plan    segment.Assignment // but for its topic
-	End     time.Time          // unless zero, each partition is stored up to its first record from then on
+	End     *time.Time         // if set, each partition is stored up to where its records go on being from then on
+	Limit   context.Context    // ends the assignments at once, without publishing what is open
 	Cluster Cluster
 	Log     *slog.Logger
 
@@ -64,7 +65,7 @@ func (s *Storer) Store(stop context.Context, topic string, healthy func()) error
 	}
 	stopped := true
 	defer s.count(topic, func(t *Total) { t.Stopped = stopped })
-	if s.End.IsZero() {
+	if s.End == nil {
 		ended, err := s.carryOut(a, healthy)
 		stopped = ended == segment.EndedStop
 		return err
@@ -72,7 +73,7 @@ func (s *Storer) Store(stop context.Context, topic string, healthy func()) error
 
 	// The partitions that have no leader come after the others.
 	for tries := 1; ; tries++ {
-		ends, err := s.Cluster.EndsAt(stop, topic, a.Partitions, s.End)
+		ends, err := s.Cluster.EndsAt(stop, topic, a.Partitions, *s.End)
 		if stop.Err() != nil {
 			return nil //nolint:nilerr // It was only cut short.
 		}
@@ -101,7 +102,7 @@ func (s *Storer) Store(stop context.Context, topic string, healthy func()) error
 
 // carryOut runs an assignment, and watches for health that no segment would show.
 func (s *Storer) carryOut(a segment.Assignment, healthy func()) (segment.Reason, error) {
-	task, began := s.Builder.Start(context.Background(), a), time.Now()
+	task, began := s.Builder.Start(s.Limit, a), time.Now()
 	running, done := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() {

@@ -19,21 +19,27 @@ const longestOpen = 24 * time.Hour
 
 // checkEnds looks for what the files alone cannot show: that a partition's newest segments are gone, or all of them.
 func (v *Verifier) checkEnds(ctx context.Context, report *Report) error {
-	groups, err := v.readGroups(ctx)
-	if err != nil {
+	all, err := v.findWriters(ctx)
+	if fault, ok := errors.AsType[*catalog.Fault](err); ok {
+		report.faults = append(report.faults, fault)
+	} else if err != nil {
 		return err
 	}
 	for _, f := range report.folders {
 		if f.topic == nil {
 			continue
 		}
-		e := ends{Verifier: v, folder: f, writers: v.writersOf(f, groups), began: time.Now()}
+		e := ends{Verifier: v, folder: f, writers: all.of(f.topic.Topic), began: time.Now()}
 		if store, ok := v.Store.(catalog.Stater); ok {
 			if _, e.began, err = store.Stat(ctx, layout.ManifestName(f.topic.Topic)); err != nil {
 				return err
 			}
 		}
-		if v.Group != "" && len(f.chains) > 0 && len(groups[0].commits[f.topic.Topic]) == 0 {
+		switch found := e.writers.groups; {
+		case len(f.chains) == 0:
+		case len(found) == 0:
+			f.notes = append(f.notes, f.topic.Topic+": no group's commits name this output, so its newest segments may be gone unseen; if it has a group, give -G")
+		case len(found[0].Commits[f.topic.Topic]) == 0:
 			f.notes = append(f.notes, fmt.Sprintf("%s: group %q has no commit on it", f.topic.Topic, v.Group))
 		}
 		for _, p := range f.topic.Partitions {
@@ -55,19 +61,13 @@ func (v *Verifier) checkEnds(ctx context.Context, report *Report) error {
 type ends struct {
 	*Verifier
 	*folder
-	writers []group
+	writers writers
 	began   time.Time                // when the manifest was written
 	bounds  map[int32]catalog.Bounds // asked for when first needed
 }
 
 func (e *ends) check(ctx context.Context, partition int32) (err error) {
-	// A fault must be one whichever of the groups is the writer.
-	committed, by := int64(-1), ""
-	for i, g := range e.writers {
-		if at := g.commit(e.topic.Topic, partition); i == 0 || at < committed {
-			committed, by = at, g.name
-		}
-	}
+	committed, by := e.writers.committed(e.topic.Topic, partition)
 	var what, newest string
 	if i := slices.IndexFunc(e.chains, func(c *chain) bool { return c.Partition == partition }); i < 0 {
 		what, err = e.whyNotEmpty(ctx, partition, committed, by)
@@ -106,17 +106,13 @@ func (e *ends) whyNotEmpty(ctx context.Context, partition int32, committed int64
 	if from >= b.Stable {
 		return "", nil
 	}
-	if !e.active() {
+	if !e.writers.active() {
 		if offset, overdue, err := e.overdue(ctx, partition, from, b.Stable); err != nil || overdue {
 			return fmt.Sprintf("has no segment, but Kafka has had offset %d for over a day, and later records of other partitions are stored", offset), err
 		}
 	}
 	e.notes = append(e.notes, fmt.Sprintf("%s partition %d: no segment yet, with offsets %d through %d in Kafka", e.topic.Topic, partition, from, b.Stable-1))
 	return "", nil
-}
-
-func (e *ends) active() bool {
-	return slices.ContainsFunc(e.writers, func(g group) bool { return g.active })
 }
 
 // wasPublished tells the commit of a segment from one at which reading began, as with --start latest.
@@ -128,7 +124,7 @@ func (e *ends) wasPublished(ctx context.Context, partition int32, committed int6
 		}
 	}
 	if len(e.chains) == 0 {
-		return !e.active(), nil
+		return !e.writers.active(), nil
 	}
 	// Otherwise the other partitions show whether the first run read what was there before it.
 	return !e.startedLate() && slices.ContainsFunc(e.chains, func(c *chain) bool { return c.oldest > 0 && c.oldest <= e.began.UnixMilli() }), nil

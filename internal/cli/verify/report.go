@@ -51,7 +51,7 @@ func (r *Report) Print(w io.Writer) error {
 		}
 	}
 	for _, f := range faults {
-		fmt.Fprintf(&text, "FAULT: %v\n", f)
+		fmt.Fprintf(&text, "FAULT: %s\n", strings.ReplaceAll(f.Error(), "\n", `\n`)) // A file's name must not pass for a line of ours.
 	}
 	if len(faults) == 0 {
 		fmt.Fprintf(&text, "ok: %s\n", Amount(rows, segments))

@@ -25,7 +25,7 @@ type Verifier struct {
 	Formats []segment.Format
 	Only    catalog.Selection
 	Kafka   *kgo.Client // if set, records are compared with those still in Kafka
-	Group   string      // that writes the store; if empty, it is looked for
+	Group   string      // that writes the store; if empty, those whose commits name the store
 
 	catalog        catalog.Catalog
 	rows, segments atomic.Int64

@@ -37,7 +37,7 @@ func store(t *testing.T, topic *kt.Topic) *stored {
 	var err error
 	s.store, err = segment.OpenDir(s.dir)
 	kt.Must(t, err)
-	b, err := segment.NewBuilder(kt.NewProcess(t).Pool, segment.Config{Store: s.store, Format: parquet.Format{}, MaxRows: 10})
+	b, err := segment.NewBuilder(kt.NewProcess(t).Pool, segment.Config{Store: s.store, Format: parquet.Format{}, MaxRows: 10, StartAtCommit: true})
 	kt.Must(t, err)
 	_, err = b.Run(kt.Context(t), segment.Assignment{Key: topic.Key, StopAtEnd: true})
 	kt.Must(t, err)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/klease-io/klease/internal/cli/duration"
 )
 
 // A request is one line: an assignment, an eviction, or an order for an assignment.
@@ -28,11 +30,11 @@ type target struct {
 type assignment struct {
 	ID string `json:"id"`
 	target
-	From        from     `json:"from"`
-	Until       until    `json:"until"` // also of a stop_at
-	MaxRecords  int64    `json:"max_records"`
-	MaxDuration duration `json:"max_duration"`
-	StopAtEnd   bool     `json:"stop_at_end"`
+	From        from      `json:"from"`
+	Until       until     `json:"until"` // also of a stop_at
+	MaxRecords  int64     `json:"max_records"`
+	MaxDuration timeLimit `json:"max_duration"`
+	StopAtEnd   bool      `json:"stop_at_end"`
 }
 
 // verbs each name an assignment by its ID. An answer repeats them.
@@ -85,19 +87,19 @@ func (r request) check() error {
 	return nil
 }
 
-type duration time.Duration
+type timeLimit time.Duration
 
-func (d *duration) UnmarshalJSON(data []byte) error {
+func (d *timeLimit) UnmarshalJSON(data []byte) error {
 	var text string
 	err := json.Unmarshal(data, &text)
 	if err == nil && text == "" {
 		return nil
 	}
-	parsed, parseErr := time.ParseDuration(text)
+	parsed, parseErr := duration.Parse(text)
 	if err != nil || parseErr != nil || parsed < 0 {
-		return fmt.Errorf(`"max_duration" is %.40s, and must be a string with a unit, such as "10m" or "90s"`, data)
+		return fmt.Errorf(`"max_duration" is %.40s, and must be a string with a unit, such as "10m", "90s" or "1d"`, data)
 	}
-	*d = duration(parsed)
+	*d = timeLimit(parsed)
 	return nil
 }
 

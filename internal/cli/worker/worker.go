@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/klease-io/klease/internal/cli/groups"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment"
 )
@@ -26,6 +27,9 @@ type Config struct {
 	Builder *segment.Builder
 	Cluster string
 	Group   string // for lines that name none
+
+	// Limit, if set, ends the assignments at once, without publishing what is open.
+	Limit context.Context
 }
 
 // A job is an assignment or an eviction, in its key's queue.
@@ -185,8 +189,11 @@ func (w *worker) startIfFree(j *job, before []*job) {
 }
 
 func (w *worker) start(j *job) (wait func() (segment.Result, error)) {
-	ctx := context.Background()
+	ctx := cmp.Or(w.Limit, context.Background())
 	if j.Evict == nil {
+		if j.Group != "" {
+			ctx = groups.Named(ctx)
+		}
 		j.task = w.Builder.Start(ctx, j.plan)
 		return j.task.Wait
 	}

@@ -1,0 +1,141 @@
+package groups
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/output"
+	"github.com/klease-io/klease/internal/storage/layout"
+	"github.com/klease-io/klease/segment"
+)
+
+// ErrTaken means that a group is another program's, whose offsets would move if klease used it.
+var ErrTaken = errors.New("the group is another program's")
+
+// A Guard keeps a command out of other programs' groups. It may be used from any goroutine.
+type Guard struct {
+	Store  segment.Store
+	Topics []string // that the command is to store, as far as is known
+
+	// Borrowed is the group.id of the settings, unless -G was given. A settings file is often an application's.
+	Borrowed string
+
+	mu      sync.Mutex // is held across the check of Borrowed, so that many topics share one
+	cleared bool
+}
+
+type namedKey struct{}
+
+// Named marks the context of an assignment that gives its group by name, which counts as -G does.
+func Named(ctx context.Context) context.Context { return context.WithValue(ctx, namedKey{}, true) }
+
+// Admit is asked about each consumer, before it joins its group or commits to it.
+func (g *Guard) Admit(ctx context.Context, a consumer.Applicant) error {
+	if a.Key.Group == g.Borrowed && ctx.Value(namedKey{}) == nil {
+		g.mu.Lock()
+		var err error
+		if !g.cleared {
+			err = g.checkBorrowed(ctx, a)
+			g.cleared = err == nil
+		}
+		if g.mu.Unlock(); err != nil {
+			return err
+		}
+	}
+	return g.checkStrangers(ctx, a)
+}
+
+// checkBorrowed fails if the group has members or commits that are no builder's, unless it is this output's all the same.
+// That is so after an operator has reset it, or if its commits are from a klease that did not name its output.
+func (g *Guard) checkBorrowed(ctx context.Context, a consumer.Applicant) error {
+	name := a.Key.Group
+	described, err := kafka.DescribeGroup(ctx, a.Client, name)
+	if err != nil {
+		return fmt.Errorf("describing group %q: %w", name, err)
+	}
+	read, err := Read(ctx, a.Client, name)
+	if err != nil {
+		return err
+	}
+	group, evidence, topics := read[0], "", append([]string{a.Key.Topic}, g.Topics...)
+	for _, m := range described.Members {
+		if _, named := output.WriterOf(m.ClientID); !named {
+			evidence, topics = fmt.Sprintf("a member with the client ID %q", m.ClientID), append(topics, m.Topics...)
+		}
+	}
+	for _, topic := range slices.Sorted(maps.Keys(group.Commits)) {
+		if group.Names(topic, a.Output.ID) {
+			return nil
+		}
+		if group.Names(topic, "") {
+			evidence, topics = fmt.Sprintf("commits on topic %q", topic), append(topics, topic)
+		}
+	}
+	if evidence == "" {
+		return nil
+	}
+	if ours, err := g.mayBeOurs(ctx, a, slices.Compact(slices.Sorted(slices.Values(topics)))); ours || err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: group.id in the settings is %q, which has %s that klease did not make; "+
+		"name a group for klease with -G, or with \"group\" in a worker's assignment", ErrTaken, name, evidence)
+}
+
+// mayBeOurs reports whether the output has one of the topics already, and no other group is known to write it there.
+func (g *Guard) mayBeOurs(ctx context.Context, a consumer.Applicant, topics []string) (bool, error) {
+	var all []Group
+	for _, topic := range topics {
+		stored, err := g.has(ctx, topic)
+		if stored && all == nil {
+			all, err = Read(ctx, a.Client, "")
+		}
+		if err != nil {
+			return false, err
+		}
+		if stored && !slices.ContainsFunc(all, func(other Group) bool { return other.Names(topic, a.Output.ID) }) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// checkStrangers keeps a new output from beginning beside a program that reads the same topic, such as
+// a connector that has not stopped yet. Each would get some of the partitions.
+func (g *Guard) checkStrangers(ctx context.Context, a consumer.Applicant) error {
+	if len(a.Strangers) == 0 {
+		return nil
+	}
+	if stored, err := g.has(ctx, a.Key.Topic); stored || err != nil {
+		return err
+	}
+	// One that has our own client ID is klease, and writes elsewhere only if it has committed.
+	i := slices.IndexFunc(a.Strangers, func(m kafka.Member) bool { return m.ClientID != a.ClientID })
+	if i < 0 {
+		read, err := Read(ctx, a.Client, a.Key.Group)
+		if err != nil || !read[0].Names(a.Key.Topic, "") {
+			return err
+		}
+		i = 0
+	}
+	return fmt.Errorf("%w: group %q has a member with the client ID %q that reads topic %q, and would keep some partitions from %v; "+
+		"stop that program, or name another group with -G", ErrTaken, a.Key.Group, a.Strangers[i].ClientID, a.Key.Topic, a.Output)
+}
+
+// has reports whether a writer has ever begun on the topic in this output.
+func (g *Guard) has(ctx context.Context, topic string) (bool, error) {
+	f, err := g.Store.Open(ctx, layout.ManifestName(topic))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return true, f.Close()
+}
