@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/internal/kafka"
 )
 
 const (
@@ -58,7 +60,7 @@ type letter struct {
 func newLetter(o owner, r *kgo.Record) letter {
 	l := letter{
 		key: r.Key, value: r.Value, headers: slices.Clone(r.Headers),
-		owner: o, partition: r.Partition, offset: r.Offset, timestamp: r.Timestamp.UnixMilli(), attempt: 1,
+		owner: o, partition: r.Partition, offset: r.Offset, timestamp: kafka.Millis(r.Timestamp), attempt: 1,
 		compressed: r.Attrs.CompressionType() != 0,
 	}
 	for i, h := range l.headers {
@@ -79,7 +81,7 @@ func isOurs(h kgo.RecordHeader) bool {
 
 // readLetter undoes [letter.record]. A malformed header counts as missing.
 func readLetter(r *kgo.Record) letter {
-	l := letter{key: r.Key, value: r.Value, partition: r.Partition, offset: -1, timestamp: r.Timestamp.UnixMilli()}
+	l := letter{key: r.Key, value: r.Value, partition: r.Partition, offset: -1, timestamp: kafka.Millis(r.Timestamp)}
 	l.compressed = r.Attrs.CompressionType() != 0
 	ours := map[string][]byte{}
 	for _, h := range r.Headers {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/storage/layout"
 )
 
@@ -86,7 +87,7 @@ func (i Info) MarshalJSON() ([]byte, error) {
 		s.Version = infoVersion
 	}
 	if i.Rows > 0 {
-		s.FirstTimestamp, s.LastTimestamp = new(i.FirstTimestamp.UnixMilli()), new(i.LastTimestamp.UnixMilli())
+		s.FirstTimestamp, s.LastTimestamp = new(kafka.Millis(i.FirstTimestamp)), new(kafka.Millis(i.LastTimestamp))
 	}
 	return json.Marshal(s)
 }

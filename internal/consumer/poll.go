@@ -6,6 +6,7 @@ import (
 
 	"github.com/klease-io/klease/internal/consumer/partition"
 	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/kafka"
 )
 
 // A Batch is one claim's next records.
@@ -157,7 +158,7 @@ func (l *Lease) untilOf(id int32) int64 {
 
 // observeDelay measures a batch by its oldest record.
 func (c *Consumer) observeDelay(b Batch) {
-	if len(b.Records) == 0 || b.Records[0].Timestamp.IsZero() {
+	if len(b.Records) == 0 || kafka.Millis(b.Records[0].Timestamp) == kafka.NoTimestamp {
 		return
 	}
 	measure := events.DelayRunning

@@ -12,6 +12,3 @@ func Millis(t time.Time) int64 {
 	}
 	return t.UnixMilli()
 }
-
-// Timestamp is Millis as a Time.
-func Timestamp(t time.Time) time.Time { return time.UnixMilli(Millis(t)) }

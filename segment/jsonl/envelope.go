@@ -13,7 +13,6 @@ import (
 
 	"github.com/klauspost/compress/flate"
 
-	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/segment"
 )
 
@@ -60,7 +59,6 @@ type envelope struct {
 }
 
 func newEnvelope(w io.Writer, info segment.Info) (*envelope, error) {
-	info.FirstTimestamp, info.LastTimestamp = kafka.Timestamp(info.FirstTimestamp), kafka.Timestamp(info.LastTimestamp)
 	infoJSON, err := json.Marshal(info)
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -68,12 +69,13 @@ func TestFormatKeepsTheRules(t *testing.T) {
 
 func TestFilesOfVersion1StayReadable(t *testing.T) {
 	formattest.MustHold(t, format, formattest.Golden(t, "v1.jsonl.gz"), formattest.Awkward())
+	formattest.MustHold(t, format, formattest.Golden(t, "v1-null-time.jsonl.gz"), formattest.Awkward())
 	formattest.MustHold(t, format, formattest.Golden(t, "v1-empty.jsonl.gz"), nil)
 }
 
 func TestLinesAndInfoAreThoseOfVersion1(t *testing.T) {
 	text, extra := gunzip(t, encode(t, formattest.Awkward()))
-	wantText, wantExtra := gunzip(t, formattest.Golden(t, "v1.jsonl.gz"))
+	wantText, wantExtra := gunzip(t, formattest.Golden(t, "v1-null-time.jsonl.gz"))
 	if !bytes.Equal(text, wantText) || !bytes.Equal(extra, wantExtra) {
 		t.Fatalf("got\n%q\n%s\nwant\n%q\n%s", extra, text, wantExtra, wantText)
 	}
@@ -128,7 +130,7 @@ func TestLineThatIsNoRecordIsNamed(t *testing.T) {
 	for _, bad := range []string{
 		"", "null", "{}", "[", strings.Repeat("[", 1<<20),
 		`{"kafka_partition":0,"kafka_offset":0,"kafka_timestamp":"soon"}`,
-		`{"kafka_partition":0,"kafka_offset":0,"kafka_timestamp":null}`,
+		`{"kafka_partition":0,"kafka_offset":0,"kafka_timestamp":1.5}`,
 		`{"kafka_partition":0,"kafka_offset":0,"kafka_timestamp":0,"key_base64":"?"}`,
 	} {
 		_, got, err := formattest.ReadAll(t.Context(), format, &formattest.File{Data: wrap(t, []byte(good+bad+"\n"))})
@@ -182,7 +184,7 @@ func TestDuckDBReadsTheSameRecords(t *testing.T) {
 			kafka_partition: 'INTEGER', kafka_offset: 'BIGINT', kafka_timestamp: 'VARCHAR',
 			key: 'VARCHAR', key_base64: 'VARCHAR', value: 'VARCHAR', value_base64: 'VARCHAR',
 			headers: 'STRUCT(key VARCHAR, key_base64 VARCHAR, value VARCHAR, value_base64 VARCHAR)[]'})`)
-	if want := formattest.Table(slices.Concat(awkward, mixed), "-1"); got != want {
+	if want := formattest.Table(slices.Concat(awkward, mixed)); got != want {
 		t.Fatalf("got\n%.2000s\nwant\n%.2000s", got, want)
 	}
 	if got, want := formattest.DuckDB(t, files, `SELECT count(kafka_offset) FROM '*.jsonl.gz'`), fmt.Sprint(len(awkward)+len(mixed)); got != want {
@@ -221,10 +223,17 @@ func BenchmarkWrite(b *testing.B) {
 	}
 }
 
-func TestZeroTimestampIsStoredAsKafkasNone(t *testing.T) {
-	data := formattest.Encode(t, format, formattest.Info(nil), []*kgo.Record{{}})
-	_, got, err := formattest.ReadAll(t.Context(), format, &formattest.File{Data: data})
-	if err != nil || got[0].Timestamp.UnixMilli() != -1 {
-		t.Fatalf("got %+v, error %v", got, err)
+func TestAMissingTimestampIsNull(t *testing.T) {
+	for _, none := range []time.Time{{}, time.UnixMilli(-1)} { // franz-go gives the first for message format 0.
+		records := []*kgo.Record{{Timestamp: none}}
+		data := encode(t, records)
+		text, extra := gunzip(t, data)
+		if !bytes.Contains(text, []byte(`"kafka_timestamp":null,`)) || !bytes.Contains(extra, []byte(`"first_timestamp":-1,`)) {
+			t.Errorf("got %s with the Info %s", text, extra)
+		}
+		_, got, err := formattest.ReadAll(t.Context(), format, &formattest.File{Data: data})
+		if err != nil || got[0].Timestamp.UnixMilli() != -1 {
+			t.Errorf("got %+v, error %v", got, err)
+		}
 	}
 }

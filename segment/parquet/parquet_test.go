@@ -200,7 +200,7 @@ func TestDuckDBReadsTheSameRecords(t *testing.T) {
 			SELECT kafka_partition, kafka_offset, epoch_ms(kafka_timestamp), hex(key), hex(value),
 				'(' || array_to_string([hex(h.key) || '=' || coalesce(hex(h.value), 'NULL') FOR h IN headers], ',') || ')'
 			FROM '*.parquet'`)
-		if want := formattest.Table(slices.Concat(awkward, awkward[1:2], mixed), "NULL"); got != want {
+		if want := formattest.Table(slices.Concat(awkward, awkward[1:2], mixed)); got != want {
 			t.Fatalf("got\n%.2000s\nwant\n%.2000s", got, want)
 		}
 	})

@@ -63,7 +63,7 @@ func TestPythonsReadersReadTheSameRecords(t *testing.T) {
 				r.Headers = nil
 			}
 		}
-		if got, want := strings.TrimSpace(tables[i]), formattest.Table(records, "NULL"); got != want {
+		if got, want := strings.TrimSpace(tables[i]), formattest.Table(records); got != want {
 			t.Errorf("%s read\n%.1000s\nwant\n%.1000s", reader, got, want)
 		}
 	}

@@ -66,7 +66,7 @@ func spellRanges(ranges []segment.Range) string {
 // PrintJSON writes an object on a line for each partition. Its ends are excluded, as in an Info.
 func PrintJSON(w io.Writer, partitions []Partition) error {
 	timestamp := func(t *time.Time) json.RawMessage {
-		if t == nil || kafka.Millis(*t) == kafka.NoTimestamp {
+		if t == nil {
 			return nil
 		}
 		return recordline.AppendTimestamp(nil, *t)

@@ -118,7 +118,6 @@ func (k *kafkaColumns) addDecoded(d Decoded) {
 
 // Close writes the rest of the file, with info in its footer.
 func (w *Writer) Close(ctx context.Context, info segment.Info) error {
-	info.FirstTimestamp, info.LastTimestamp = kafka.Timestamp(info.FirstTimestamp), kafka.Timestamp(info.LastTimestamp)
 	data, err := json.Marshal(info)
 	if err != nil {
 		return err

@@ -39,9 +39,12 @@ func AppendWith(b []byte, r *kgo.Record, members []byte) []byte {
 	return append(b, "]}\n"...)
 }
 
-// AppendTimestamp appends a record's timestamp as a JSON value. Version 1 has no null, so none is spelled as Kafka's -1 ms.
+// AppendTimestamp appends a record's timestamp as a JSON value, which is null if it has none.
 func AppendTimestamp(b []byte, t time.Time) []byte {
 	millis := kafka.Millis(t)
+	if millis == kafka.NoTimestamp {
+		return append(b, "null"...)
+	}
 	// RFC 3339 spells the years 0 to 9999.
 	const first, last = -62_167_219_200_000, 253_402_300_799_999
 	if millis < first || millis > last {
@@ -125,7 +128,8 @@ func Parse(text []byte) (*kgo.Record, error) {
 		r.Timestamp = r.Timestamp.Truncate(time.Millisecond)
 		return r, err
 	}
-	millis, err := strconv.ParseInt(string(l.Timestamp), 10, 64)
+	millis := int64(kafka.NoTimestamp)
+	err := json.Unmarshal(l.Timestamp, &millis) // A null leaves it alone.
 	r.Timestamp = time.UnixMilli(millis).UTC()
 	return r, err
 }

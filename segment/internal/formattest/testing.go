@@ -107,8 +107,7 @@ func DuckDB(t *testing.T, files map[string][]byte, query string) string {
 }
 
 // Table spells records as DuckDB prints their partition, offset, milliseconds, key, value and headers, with bytes in hex.
-// noTime is what the format shows for a record with no timestamp.
-func Table(records []*kgo.Record, noTime string) string {
+func Table(records []*kgo.Record) string {
 	hex := func(b []byte) string {
 		if b == nil {
 			return "NULL"
@@ -123,7 +122,7 @@ func Table(records []*kgo.Record, noTime string) string {
 		}
 		millis := fmt.Sprint(r.Timestamp.UnixMilli())
 		if millis == "-1" {
-			millis = noTime
+			millis = "NULL"
 		}
 		rows = append(rows, fmt.Sprintf("%d|%d|%s|%s|%s|(%s)",
 			r.Partition, r.Offset, millis, hex(r.Key), hex(r.Value), strings.Join(headers, ",")))
