@@ -3,10 +3,10 @@ package lease_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -299,11 +299,19 @@ func TestALeaseIsSafeForConcurrentUse(t *testing.T) {
 	}
 }
 
-func TestATimestampInMicrosecondsIsKept(t *testing.T) {
+func TestTimestampsInMicrosecondsAndNanosecondsAreKept(t *testing.T) {
 	t.Parallel()
-	topic := kt.Start(t).NewTopic(1, "message.timestamp.after.max.ms", "9223372036854775807")
-	micros := time.Now().UnixMicro()
-	topic.SendAt(0, micros)
-	b := kt.Read(t, kt.NewProcess(t).Lease(topic.Key), 1)[0]
-	kt.Equal(t, "the timestamp", b.Records[0].Timestamp.UnixMilli(), micros)
+	for _, codec := range []string{"producer", "zstd"} { // Apache Kafka compresses the batch itself for the second.
+		topic := kt.Start(t).NewTopic(1, "message.timestamp.after.max.ms", "9223372036854775807", "compression.type", codec)
+		sent := []int64{1_790_000_000_123, 1_790_000_000_123_456_789, 1_790_000_000_123_456, 1_790_000_000_123_456_790, 5}
+		topic.SendAt(0, sent...)
+		topic.SendAt(0, sent[1])
+		var got []int64
+		for _, b := range kt.Read(t, kt.NewProcess(t).Lease(topic.Key), len(sent)+1) {
+			for _, r := range b.Records {
+				got = append(got, r.Timestamp.UnixMilli())
+			}
+		}
+		kt.Equal(t, "the timestamps", fmt.Sprint(got), fmt.Sprint(append(sent, sent[1])))
+	}
 }

@@ -90,10 +90,9 @@ func unpack(opts kgo.ProcessFetchPartitionOpts, p *kmsg.FetchResponseTopicPartit
 	if errors.Is(f.Err, errEnough) {
 		f.Err = nil
 	}
-	for _, r := range f.Records {
-		RepairTimestamp(r)
+	if err := stampFromLog(p.RecordBatches, f.Records, limit.Decompressor); err != nil {
+		return Fetched{kgo.FetchPartition{Partition: f.Partition, Err: err}, opts.Offset}
 	}
-	stampFromWrappers(p.RecordBatches, f.Records)
 	return Fetched{f, next}
 }
 

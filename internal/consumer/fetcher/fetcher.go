@@ -165,9 +165,11 @@ func (f *Fetcher) translate(fetches kgo.Fetches, req Request, out *Outcome) (got
 					continue
 				}
 				c.inUse = true
-				if len(p.Records) > 0 && f.restamp(c, req.TopicID, p.Records) {
-					gotRecords = true
-					out.Answers = append(out.Answers, f.fetched(c, p))
+				if len(p.Records) > 0 {
+					if a, doubtful := f.fetched(c, p); f.restamp(c, req.TopicID, doubtful) {
+						c.advance(a.Next.Offset)
+						gotRecords, out.Answers = true, append(out.Answers, a)
+					}
 				}
 				if p.Err != nil {
 					f.partitionFailed(c, p.Err, out)
@@ -178,9 +180,10 @@ func (f *Fetcher) translate(fetches kgo.Fetches, req Request, out *Outcome) (got
 	return gotRecords
 }
 
-func (f *Fetcher) fetched(c *cursor, p *kgo.FetchPartition) partition.Fetched {
+// fetched also returns the records whose timestamps franz-go may have got wrong.
+func (f *Fetcher) fetched(c *cursor, p *kgo.FetchPartition) (a partition.Fetched, doubtful []*kgo.Record) {
 	last := p.Records[len(p.Records)-1]
-	a := partition.Fetched{
+	a = partition.Fetched{
 		Ticket: c.ticket, FirstEpoch: p.Records[0].LeaderEpoch,
 		Next: kafka.Position{Offset: last.Offset + 1, Epoch: last.LeaderEpoch}, End: p.HighWatermark,
 	}
@@ -189,8 +192,12 @@ func (f *Fetcher) fetched(c *cursor, p *kgo.FetchPartition) partition.Fetched {
 	}
 	// This is all that klease does for each record, in one pass since they are out of the CPU's cache.
 	a.Records = p.Records[:0]
+	legacy := f.legacy.sawFormat1.Load()
 	for _, r := range p.Records {
-		switch RepairTimestamp(r); {
+		if (overflowed(r) || legacy && mayBeWrapped(r)) && !r.Attrs.IsControl() {
+			doubtful = append(doubtful, r)
+		}
+		switch {
 		case r.Attrs.IsControl():
 			a.Markers = append(a.Markers, kafka.Position{Offset: r.Offset + 1, Epoch: r.LeaderEpoch})
 		case len(a.Markers) == 0:
@@ -199,8 +206,7 @@ func (f *Fetcher) fetched(c *cursor, p *kgo.FetchPartition) partition.Fetched {
 			a.Records = append(a.Records, r)
 		}
 	}
-	c.advance(a.Next.Offset)
-	return a
+	return a, doubtful
 }
 
 func (f *Fetcher) partitionFailed(c *cursor, err error, out *Outcome) {

@@ -2,20 +2,12 @@ package fetcher
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"hash/crc32"
 	"math/bits"
-	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/klease-io/klease/internal/consumer/partition"
-	"github.com/klease-io/klease/internal/events"
 )
 
 // A log that Kafka before 0.11 wrote has messages of formats 0 and 1, and a broker serves them as they are.
@@ -96,64 +88,15 @@ func lz4HeaderChecksum(b []byte) byte {
 	return byte((h ^ h>>16) >> 8)
 }
 
-// stampFromWrappers gives each record its wrapper's LogAppendTime. log is what the records were read from.
-func stampFromWrappers(log []byte, records []*kgo.Record) {
-	for m, rest := cutMessage(log); m != nil && len(records) > 0; m, rest = cutMessage(rest) {
-		last := int64(binary.BigEndian.Uint64(m)) // A wrapper has the offset of the last message within it.
-		stamped := isFormat1(m) && m[attributesAt]&codecBits != 0 && m[attributesAt]&appendTimeBit != 0
-		for ; len(records) > 0 && records[0].Offset <= last; records = records[1:] {
-			if stamped && mayBeWrapped(records[0]) {
-				records[0].Timestamp = time.UnixMilli(int64(binary.BigEndian.Uint64(m[timestampAt:])))
-			}
-		}
+// appendTimeOf returns the LogAppendTime of a message that is a wrapper and has one.
+func appendTimeOf(m []byte) (millis int64, ok bool) {
+	if !isFormat1(m) || m[attributesAt]&codecBits == 0 || m[attributesAt]&appendTimeBit == 0 {
+		return 0, false
 	}
+	return int64(binary.BigEndian.Uint64(m[timestampAt:])), true
 }
 
 // mayBeWrapped holds for each record from a wrapper of format 1. A broker gives any later format a leader epoch.
 func mayBeWrapped(r *kgo.Record) bool {
 	return r.LeaderEpoch < 0 && r.Attrs.CompressionType() != 0 && r.Attrs.TimestampType() >= 0
-}
-
-// restamp mends the timestamps of a partition's polled records. If it cannot, it has them fetched again, and returns false.
-func (f *Fetcher) restamp(c *cursor, topicID [16]byte, records []*kgo.Record) bool {
-	if !f.legacy.sawFormat1.Load() {
-		return true
-	}
-	wrapped := slices.DeleteFunc(slices.Clone(records), func(r *kgo.Record) bool { return !mayBeWrapped(r) })
-	if len(wrapped) == 0 {
-		return true
-	}
-	id := c.ticket.Partition
-	err := f.fetchTimestamps(id, topicID, wrapped)
-	if err != nil {
-		f.cfg.Events.Add(events.FetchFailed, 1)
-		f.cfg.Log.Warn("could not check the timestamps of compressed messages of format 1; fetching them again", "partition", id, "error", err)
-		c.ticket, c.failed = partition.Ticket{Partition: id}, true // Nobody wants this ticket, so there is a seek.
-	}
-	return err == nil
-}
-
-func (f *Fetcher) fetchTimestamps(id int32, topicID [16]byte, records []*kgo.Record) error {
-	ctx, cancel := context.WithTimeout(f.client.Context(), RequestTimeout)
-	defer cancel()
-	client, err := f.newDirectClient(ctx)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	leader, _, err := f.client.PartitionLeader(f.cfg.Topic, id)
-	for err == nil && len(records) > 0 {
-		from := records[0].Offset
-		var found map[int32]Fetched
-		found, err = FetchOnce(ctx, client, leader, f.cfg.Topic, topicID, map[int32]int64{id: from})
-		for _, r := range found[id].Records {
-			if len(records) > 0 && r.Offset == records[0].Offset {
-				records[0].Timestamp, records = r.Timestamp, records[1:]
-			}
-		}
-		if len(records) > 0 && records[0].Offset == from {
-			err = errors.Join(err, found[id].Err, fmt.Errorf("the broker did not send offset %d", from))
-		}
-	}
-	return err
 }

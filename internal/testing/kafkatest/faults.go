@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"net"
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -37,14 +38,17 @@ func (t *Topic) TruncateAt(offset int64) {
 	})
 }
 
-// SendAt appends a record with any timestamp, which franz-go's producer cannot do past the year 2262.
-func (t *Topic) SendAt(partition int32, millis int64) {
+// SendAt appends one batch of records with any timestamps, which franz-go's producer cannot do past the year 2262.
+func (t *Topic) SendAt(partition int32, millis ...int64) {
 	t.t.Helper()
-	record := kmsg.Record{Value: []byte("v")}
-	record.Length = int32(len(record.AppendTo(nil)) - 1)
 	batch := kmsg.RecordBatch{
-		PartitionLeaderEpoch: -1, Magic: 2, FirstTimestamp: millis, MaxTimestamp: millis,
-		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, NumRecords: 1, Records: record.AppendTo(nil),
+		PartitionLeaderEpoch: -1, Magic: 2, FirstTimestamp: millis[0], MaxTimestamp: slices.Max(millis),
+		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, NumRecords: int32(len(millis)), LastOffsetDelta: int32(len(millis) - 1),
+	}
+	for i, m := range millis {
+		record := kmsg.Record{Value: []byte("v"), OffsetDelta: int32(i), TimestampDelta64: m - millis[0]}
+		record.Length = int32(len(record.AppendTo(nil)) - 1)
+		batch.Records = record.AppendTo(batch.Records)
 	}
 	raw := batch.AppendTo(nil)
 	binary.BigEndian.PutUint32(raw[8:], uint32(len(raw)-12))
