@@ -23,11 +23,11 @@ type tokenSource interface {
 }
 
 func oauthMechanism(t *table, j jaas) (mechanism sasl.Mechanism, prepare func(context.Context) error) {
-	extensions, audience := adoptOAuthOptions(t, j)
+	options := adoptOAuthOptions(t, j)
 	if e := t.get(keyExtensions); e.value != "" {
 		for pair := range strings.SplitSeq(e.value, ",") {
 			if name, value, _ := strings.Cut(pair, "="); strings.TrimSpace(pair) != "" {
-				extensions.add(t, e, strings.TrimSpace(name), strings.TrimSpace(value))
+				options.extensions.add(t, e, strings.TrimSpace(name), strings.TrimSpace(value))
 			}
 		}
 	}
@@ -37,16 +37,36 @@ func oauthMechanism(t *table, j jaas) (mechanism sasl.Mechanism, prepare func(co
 	if e := t.get(keyGrantType); !strings.EqualFold(e.value, "client_credentials") && e.value != "" {
 		t.failf(e, "only client_credentials is supported; for another grant, have a program keep the token in a file")
 	}
-	source := newTokenSource(t, audience)
-	return bearer{source, extensions}, func(ctx context.Context) error {
+	source := newTokenSource(t, options)
+	return bearer{source, options.extensions}, func(ctx context.Context) error {
 		_, err := source.get(ctx)
 		return err
 	}
 }
 
+// oauthOptions are those of the module that no key stands for.
+type oauthOptions struct {
+	extensions      extensions
+	audience, token string
+}
+
+const (
+	// idleOAuthOptions tune Strimzi's own HTTP client, or say how it reads a token for its log and its timers.
+	idleOAuthOptions = `
+		username.claim username.prefix fallback.username.claim fallback.username.prefix max.token.expiry.seconds
+		access.token.is.jwt tokens.not.jwt connect.timeout.seconds read.timeout.seconds http.retries http.retry.pause.millis
+		include.accept.header enable.metrics config.id ssl.secure.random.implementation`
+
+	// otherGrants ask for a token in a way that klease does not have.
+	otherGrants = `
+		refresh.token refresh.token.location password.grant.username password.grant.password
+		client.assertion client.assertion.location client.assertion.type
+		unsecuredloginstringclaim_sub unsecuredloginprincipalclaimname unsecuredloginlifetimeseconds unsecuredloginscopeclaimname`
+)
+
 // adoptOAuthOptions reads the options of Kafka's login handler, and of Strimzi's, which begin with "oauth.".
-func adoptOAuthOptions(t *table, j jaas) (_ extensions, audience string) {
-	found := extensions{}
+func adoptOAuthOptions(t *table, j jaas) oauthOptions {
+	found, tokenPath := oauthOptions{extensions: extensions{}}, ""
 	for i, option := range j.options {
 		switch name := strings.TrimPrefix(strings.ToLower(option.name), "oauth."); {
 		case name == "clientid" || name == "client.id":
@@ -56,22 +76,36 @@ func adoptOAuthOptions(t *table, j jaas) (_ extensions, audience string) {
 		case name == "scope":
 			t.adopt(keyScope, option.value)
 		case name == "audience":
-			audience = option.value
+			found.audience = option.value
 		case name == "token.endpoint.uri":
 			t.adopt(keyTokenURL, option.value)
 		case name == "access.token.location":
-			t.adopt(keyTokenURL, "file:"+option.value)
+			tokenPath = option.value
+		case name == "access.token":
+			found.token = option.value
+		case name == "client.credentials.grant.type":
+			t.adopt(keyGrantType, option.value)
 		case strings.HasPrefix(name, "extension_"), strings.HasPrefix(name, "sasl.extension."):
-			found.add(t, t.get(keyJAAS), option.name[strings.LastIndexAny(option.name, "_.")+1:], option.value)
+			found.extensions.add(t, t.get(keyJAAS), option.name[strings.LastIndexAny(option.name, "_.")+1:], option.value)
 		case name == keyHostCheck: // the one for which empty differs from absent
 			t.entries[tokenServerPrefix+name] = entry{key: name, value: option.value, origin: t.get(keyJAAS).String()}
 		case isTLSKey(name):
 			t.adopt(tokenServerPrefix+name, option.value)
+		case inList(name, idleOAuthOptions), inList(name, otherGrants) && option.value == "":
+		case inList(name, otherGrants):
+			t.failf(t.get(keyJAAS), "%s is not supported; use client credentials, or have a program keep the token in a file", option.name)
 		default:
 			t.refuseOption(i, "clientId, clientSecret, scope, extension_* and ssl.*")
 		}
 	}
-	return found, audience
+	// As in Strimzi, a file comes before a token, and a token before the server.
+	if tokenPath != "" {
+		t.adopt(keyTokenURL, "file:"+tokenPath)
+	}
+	if tokenPath != "" || t.get(keyTokenURL).rank > t.get(keyJAAS).rank {
+		found.token = ""
+	}
+	return found
 }
 
 type extensions map[string]string
@@ -89,7 +123,13 @@ func (x extensions) add(t *table, from entry, name, value string) {
 	x[name] = value
 }
 
-func newTokenSource(t *table, audience string) tokenSource {
+func newTokenSource(t *table, options oauthOptions) tokenSource {
+	if options.token != "" {
+		if !tokenShape.MatchString(options.token) {
+			t.failf(t.get(keyJAAS), "oauth.access.token must be a token, and nothing else")
+		}
+		return fixedToken(options.token)
+	}
 	e := t.get(keyTokenURL)
 	if len(e.value) > len("file:") && strings.EqualFold(e.value[:len("file:")], "file:") {
 		file := tokenFile(filePath(e.value))
@@ -107,7 +147,7 @@ func newTokenSource(t *table, audience string) tokenSource {
 	}
 	server := tokenServer{
 		url: e.value, clientID: t.get(keyOAuthID).value, secret: t.get(keyOAuthSecret).value,
-		scope: t.get(keyScope).value, audience: audience,
+		scope: t.get(keyScope).value, audience: options.audience,
 		urlEncode: strings.EqualFold(t.get(keyURLEncode).value, "true"),
 		timeout:   millis(t.number(keyConnectTimeout, 0)) + millis(t.number(keyReadTimeout, 0)),
 	}

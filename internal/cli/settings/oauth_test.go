@@ -60,7 +60,9 @@ func TestEverySpellingOfClientCredentialsGivesTheSameLogin(t *testing.T) {
 			https.ca.location=CAFILE`,
 		"Strimzi": `sasl.login.callback.handler.class=io.strimzi.kafka.oauth.client.JaasClientOauthLoginCallbackHandler
 			` + oauthModule + `oauth.client.id="CLIENT" oauth.client.secret="SECRET" oauth.token.endpoint.uri="URL" oauth.scope="a b" \
-				oauth.sasl.extension.logicalCluster="lkc-1" oauth.sasl.extension.pool="p" oauth.ssl.truststore.location="CAFILE";`,
+				oauth.sasl.extension.logicalCluster="lkc-1" oauth.sasl.extension.pool="p" oauth.ssl.truststore.location="CAFILE" \
+				oauth.username.claim="preferred_username" oauth.max.token.expiry.seconds="60" oauth.access.token.is.jwt="false" \
+				oauth.connect.timeout.seconds="30" oauth.http.retries="2" oauth.refresh.token="";`,
 	} {
 		s := mustLoad(t, file(t, saslOAuth+fill(text)))
 		message, err := firstMessage(t, s, "OAUTHBEARER", "")
@@ -75,6 +77,20 @@ func TestEverySpellingOfClientCredentialsGivesTheSameLogin(t *testing.T) {
 	kt.Says(t, err, "the token server at 127.0.0.1", "unknown authority")
 }
 
+func TestStrimzisTokenComesAfterItsFileAndBeforeItsServer(t *testing.T) {
+	t.Parallel()
+	const token, server = `oauth.access.token="given" `, `oauth.token.endpoint.uri="http://127.0.0.1:1" `
+	location := fmt.Sprintf(`oauth.access.token.location=%q `, filepath.ToSlash(writeFile(t, "token", "filed")))
+	for options, want := range map[string]string{token: "given", token + server: "given", location + token + server: "filed"} {
+		message, err := firstMessage(t, mustLoad(t, file(t, saslOAuth+oauthModule+options+";")), "OAUTHBEARER", "")
+		check(t, err)
+		kt.Equal(t, options, message, "n,,\x01auth=Bearer "+want+"\x01\x01")
+	}
+	const expired = "e30.eyJleHAiOjF9.x" // {"exp":1}
+	_, err := firstMessage(t, mustLoad(t, file(t, saslOAuth+oauthModule+"oauth.access.token="+expired+";")), "OAUTHBEARER", "")
+	kt.Says(t, err, "oauth.access.token expired at 1970")
+}
+
 func TestBadOAuthSettingsAreRefusedByCause(t *testing.T) {
 	const url = keyTokenURL + "=http://127.0.0.1:1\n"
 	for text, want := range map[string]string{
@@ -85,6 +101,9 @@ func TestBadOAuthSettingsAreRefusedByCause(t *testing.T) {
 		oauthClient + url + keyExtensions + "=a_b=" + secret:          "an extension needs a name of letters",
 		oauthClient + url + oauthModule + "extension_auth=x;":         "an extension needs a name of letters",
 		oauthClient + url + oauthModule + secret + "=x;":              "option 1 is not supported",
+		url + oauthModule + "oauth.refresh.token=" + secret + ";":     "oauth.refresh.token is not supported",
+		oauthModule + "unsecuredLoginStringClaim_sub=me;":             "unsecuredLoginStringClaim_sub is not supported",
+		oauthModule + "oauth.access.token='Bearer " + secret + "';":   "oauth.access.token must be a token",
 		oauthClient + url + keyGrantType + "=jwt-bearer":              "only client_credentials",
 		oauthClient + url + keyLoginHandler + "=com.example.Mine":     "cannot run this Java class",
 		oauthClient + url + keyJAAS + "=PlainLoginModule required;":   "PlainLoginModule is not for the mechanism OAUTHBEARER",

@@ -23,6 +23,7 @@ const maxFileBytes = 1 << 20
 type property struct {
 	key, value string
 	line       int
+	section    int  // how many INI headers came before it
 	assigned   bool // the key was followed by = or :, not by a space alone
 }
 
@@ -37,7 +38,7 @@ func parseProperties(name string, data []byte) (props []property, warnings []str
 		return nil, nil, fmt.Errorf("%s is not a text file; save it as UTF-8", name)
 	}
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
-	sections := 0
+	section, latest := 0, map[string]property{}
 	for i := 0; i < len(lines); {
 		number := i + 1
 		line := strings.TrimLeftFunc(lines[i], isBlank)
@@ -46,8 +47,8 @@ func parseProperties(name string, data []byte) (props []property, warnings []str
 			continue
 		}
 		if sectionHeader.MatchString(line) {
-			if sections++; sections == 2 {
-				warnings = append(warnings, fmt.Sprintf("%s:%d: all sections are read as one, and the last repeat of a key wins", name, number))
+			if section++; section == 2 {
+				warnings = append(warnings, fmt.Sprintf("%s:%d: all sections are read as one", name, number))
 			}
 			i++
 			continue
@@ -64,7 +65,14 @@ func parseProperties(name string, data []byte) (props []property, warnings []str
 		if dropped {
 			warnings = append(warnings, fmt.Sprintf(`%s:%d: a backslash was read as an escape, as in Java; write \\ to keep it`, name, number))
 		}
-		p.value = value
+		p.value, p.section = value, section
+		// Such sections are alternatives, as [prod] and [test] are, and a mix of them would be neither.
+		if key, known := canonical(strings.ToLower(p.key)); known {
+			if other, ok := latest[key]; ok && other.section != section && other.value != value {
+				return nil, nil, fmt.Errorf("%s:%d: %s has another value in the section of line %d; keep one of the sections", name, number, key, other.line)
+			}
+			latest[key] = p
+		}
 		props = append(props, p)
 	}
 	return props, warnings, nil

@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
+
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 )
 
 func ExampleLoad() {
@@ -190,6 +192,11 @@ func TestAnUnknownKeyIsAnErrorInX(t *testing.T) {
 	wantRefusal(t, Sources{Pairs: []string{"linger.ms=" + secret}}, "-X: linger.ms: unknown key")
 	wantRefusal(t, Sources{Pairs: []string{"client.id=a", secret}}, "-X number 2 is not KEY=VALUE")
 	wantRefusal(t, Sources{Pairs: []string{"sasl.password " + secret + "=="}}, "-X number 1 is not KEY=VALUE")
+}
+
+func TestSectionsThatContradictEachOtherAreRefused(t *testing.T) {
+	wantRefusal(t, file(t, "[prod]\ngroup.id=a\n[test]\ngroup.id=b"), ":4: group.id has another value in the section of line 2")
+	kt.Equal(t, "the group", mustLoad(t, file(t, "[a]\ngroup.id=x\ngroup.id=y\n[b]\ngroup.id=y")).Group, "y")
 }
 
 func TestWhatAFileLeavesUnusedIsAWarningWithNoSecret(t *testing.T) {

@@ -42,14 +42,23 @@ func (f tokenFile) get(context.Context) (string, error) {
 	if err != nil {
 		return "", &loginError{text: err.Error()}
 	}
-	return token, f.checkExpiry(token)
+	return token, f.discard(token)
 }
 
-func (f tokenFile) discard(token string) error { return f.checkExpiry(token) }
+func (f tokenFile) discard(token string) error {
+	return checkExpiry(token, quotePath(string(f)), false)
+}
 
-func (f tokenFile) checkExpiry(token string) error {
+// A fixedToken stands in the settings, so nothing renews it.
+type fixedToken string
+
+func (t fixedToken) get(context.Context) (string, error) { return string(t), t.discard(string(t)) }
+
+func (fixedToken) discard(token string) error { return checkExpiry(token, "oauth.access.token", true) }
+
+func checkExpiry(token, place string, final bool) error {
 	if expiry := jwtExpiry(token); !expiry.IsZero() && !time.Now().Before(expiry) {
-		return &loginError{text: fmt.Sprintf("the token in %s expired at %s", quotePath(string(f)), expiry.UTC().Format(time.RFC3339))}
+		return &loginError{text: fmt.Sprintf("the token in %s expired at %s", place, expiry.UTC().Format(time.RFC3339)), refused: final}
 	}
 	return nil
 }
