@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/seam"
@@ -27,6 +28,10 @@ type ReplayConfig struct {
 	// Limit stops the replay after this many dead letters, and leaves the rest for the next one.
 	// The default is no limit.
 	Limit int64
+
+	// Again begins at the oldest dead letter if the last replay's place is forgotten. Kafka
+	// drops it after offsets.retention.minutes, 7 days by default. Without Again that is an error.
+	Again bool
 }
 
 // ReplayResult says what Replay did, or in a dry run what it would do. It also holds with an error.
@@ -83,6 +88,8 @@ type replay struct {
 	writer *writer
 	ends   map[int32]int64 // of the partitions that are not finished
 	result ReplayResult
+
+	placeless bool // the replay's group has no commit, so this is the first replay or the last is forgotten
 }
 
 func (r *replay) run(ctx context.Context) (err error) {
@@ -105,8 +112,9 @@ func (r *replay) run(ctx context.Context) (err error) {
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	r.ends = map[int32]int64{}
+	r.ends, r.placeless = map[int32]int64{}, true
 	for _, c := range claims {
+		r.placeless = r.placeless && r.extra.OffsetsOf(c.Partition()).Committed < 0
 		if b := bounds[c.Partition()]; max(b.Start, c.Start()) < b.End {
 			r.ends[c.Partition()] = b.End
 		}
@@ -169,6 +177,11 @@ func (r *replay) handBack(ctx context.Context, record *kgo.Record) error {
 	if _, err := r.writer.width(ctx, topic); err != nil { // A dry run finds this out too.
 		return fmt.Errorf("retry: looking up topic %q, which group %q creates when it runs: %w", topic, l.owner.group, err)
 	}
+	if r.placeless && !r.cfg.Again && r.result.Groups[l.owner.group] == 0 {
+		if err := r.refuseRepeat(ctx, topic); err != nil {
+			return err
+		}
+	}
 	if !r.cfg.DryRun {
 		l.attempt, l.due = 1, time.Time{}
 		if err := r.writer.write(ctx, topic, l); err != nil {
@@ -177,5 +190,22 @@ func (r *replay) handBack(ctx context.Context, record *kgo.Record) error {
 	}
 	r.result.Replayed++
 	r.result.Groups[l.owner.group]++
+	return nil
+}
+
+// refuseRepeat fails if a replay topic has ever had a record, which shows that this replay is not the first.
+func (r *replay) refuseRepeat(ctx context.Context, topic string) error {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	ends, err := kadm.NewClient(r.writer.client).ListEndOffsets(ctx, topic)
+	if err := errors.Join(err, ends.Error()); err != nil {
+		return fmt.Errorf("retry: finding the end of topic %q: %w", topic, err)
+	}
+	for _, end := range ends[topic] {
+		if end.Offset > 0 {
+			return fmt.Errorf("retry: dead letters were replayed to topic %q before, but Kafka does not know how far, so they might be handled twice; "+
+				"set the offsets of group %q, or give --again (Again) to begin at the oldest", topic, replayGroupPrefix+r.cfg.Topic)
+		}
+	}
 	return nil
 }

@@ -2,6 +2,7 @@ package retry_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -94,6 +95,21 @@ func TestADryRunAndALimitLoseNothingAndNoReplayRepeatsAnother(t *testing.T) {
 	}
 	m.run(s.Key, retry.Config{}, succeed).awaitCalls("", 12)
 	kt.Equal(t, "the calls", m.values("0/")+" "+m.values("2/"), "0/0 0/1 0/2 0/0 0/1 0/2 2/0 2/1 2/2 2/0 2/1 2/2")
+}
+
+func TestAReplayWhosePlaceKafkaHasForgottenRepeatsNothingUnlessToldTo(t *testing.T) {
+	s := newSource(t, 1)
+	s.bury(3, 0)
+	s.replay(retry.ReplayConfig{})
+	deleted, err := s.Admin.DeleteGroup(kt.Context(t), "klease-replay/"+s.name("dlt"))
+	kt.Must(t, errors.Join(err, deleted.Err))
+	for _, cfg := range []retry.ReplayConfig{{DryRun: true}, {}, {}} {
+		_, err = s.tryReplay(cfg)
+		kt.Says(t, err, "handled twice", "--again")
+	}
+	s.read(s.name("replay"), 3)
+	kt.Equal(t, "with Again", s.replay(retry.ReplayConfig{Again: true}).Replayed, 3)
+	kt.Equal(t, "with Again and a place", s.replay(retry.ReplayConfig{Again: true}).Replayed, 0)
 }
 
 // onAnswer is told of each answer before the client is.

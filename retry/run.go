@@ -30,6 +30,7 @@ import (
 //
 // Run creates the topics that are missing. It holds a lease on the source, one on the replay topic
 // and one for each different delay, all set up by what the pool's Consumer function says for key.
+// A delay that was taken out of Delays counts too, if records wait in its topic when Run starts.
 // If the pool has no room for them, the error matches [pool.ErrFull].
 func Run(ctx context.Context, p *pool.Pool, key pool.Key, cfg Config, handle func(context.Context, *kgo.Record) error) error {
 	if p == nil || handle == nil {
@@ -98,14 +99,23 @@ type stage struct {
 	attempt int           // the lowest that a record here can be at
 	delay   time.Duration // the longest that a record here can have to wait
 	lease   *lease.Lease
+
+	leftover bool // its delay is no longer in Delays, so only its name says that it is ours
+}
+
+func (r *runner) stageOf(topic string) *stage {
+	if at := slices.IndexFunc(r.stages, func(s *stage) bool { return s.topic == topic }); at >= 0 {
+		return r.stages[at]
+	}
+	return nil
 }
 
 func (r *runner) plan() {
 	r.stages = []*stage{{topic: r.owner.topic, attempt: 1}, {topic: r.owner.replayTopic(), attempt: 1}}
 	for i, delay := range r.cfg.Delays {
 		topic := r.owner.retryTopic(delay)
-		if at := slices.IndexFunc(r.stages, func(s *stage) bool { return s.topic == topic }); at >= 0 {
-			r.stages[at].delay = max(r.stages[at].delay, delay)
+		if s := r.stageOf(topic); s != nil {
+			s.delay = max(s.delay, delay)
 			continue
 		}
 		r.stages = append(r.stages, &stage{topic: topic, attempt: r.cfg.Attempts + 1 + i, delay: delay})
@@ -128,6 +138,9 @@ func (r *runner) open(ctx context.Context) (err error) {
 			needs = append(needs, need{topic: s.topic, delay: s.delay})
 		}
 		if err := provide(ctx, r.writer.client, r.log, r.owner.topic, needs); err != nil {
+			return err
+		}
+		if err := r.planLeftovers(ctx, r.writer.client); err != nil {
 			return err
 		}
 		// Any later start would pass over retries.

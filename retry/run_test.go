@@ -284,3 +284,21 @@ func TestABadConfigIsRefusedBeforeAnythingOpens(t *testing.T) {
 	kt.Says(t, retry.Run(kt.Context(t), p.Pool, key, retry.Config{}, succeed), "1025 bytes")
 	kt.Equal(t, "connections", p.Wire.Count(kmsg.ApiVersions), 0)
 }
+
+func TestRecordsThatWaitInTheTopicOfARemovedDelayAreStillTried(t *testing.T) {
+	s := newSource(t, 1)
+	s.Produce(1, 0)
+	m := s.run(retry.Config{Attempts: 1, Delays: []time.Duration{time.Minute}}, failing("0/0"))
+	m.awaitMark(s.Key.Topic, 0, 1)
+	m.stop()
+	s.put(s.name("retry-60000"), record("another program's"))
+	m.advance(time.Minute)
+	m.run(s.Key, retry.Config{Attempts: 1}, succeed).awaitMark(s.name("retry-60000"), 0, 2)
+	m.stop()
+	kt.Equal(t, "the calls", m.values(""), "0/0 0/0")
+
+	m.ReapIdle()
+	s.Produce(1, 0)
+	m.run(s.Key, retry.Config{}, succeed).awaitCalls("0/1", 1)
+	kt.Equal(t, "consumers, once it is drained", len(m.Stats().Consumers), 2)
+}

@@ -116,13 +116,13 @@ func (w *worker) settle(ctx context.Context, r *kgo.Record) error {
 }
 
 // letterOf reads r's history, and believes it only as far as is possible in this stage's topic.
-// ours is false if a namesake's group will handle r.
+// ours is false if r is another group's, or another program's, whose topic has the same name.
 func (w *worker) letterOf(r *kgo.Record) (l letter, ours bool) {
 	if w.stage.topic == w.owner.topic {
 		return newLetter(w.owner, r), true
 	}
 	l = readLetter(r)
-	if w.owner.isNamesake(l.owner) {
+	if w.owner.isNamesake(l.owner) || w.stage.leftover && l.owner != w.owner {
 		return l, false
 	}
 	l.owner, l.attempt = w.owner, max(l.attempt, w.stage.attempt)

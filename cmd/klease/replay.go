@@ -55,6 +55,7 @@ as of the start. No other group sees them, and a second replay does not repeat t
 	cmd.Flags().StringVarP(&cfg.Topic, "topic", "t", "", "the dead-letter `TOPIC`")
 	cmd.Flags().BoolVar(&cfg.DryRun, "dry-run", false, "count, but write and commit nothing")
 	cmd.Flags().Int64Var(&cfg.Limit, "limit", 0, "stop after `N` dead letters, and leave the rest for the next replay")
+	cmd.Flags().BoolVar(&cfg.Again, "again", false, "begin at the oldest dead letter if Kafka has forgotten where the last replay stopped")
 	return cmd
 }
 
