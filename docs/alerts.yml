@@ -80,6 +80,24 @@ groups:
         annotations:
           summary: Consumers cannot be opened.
 
+      # Only klease run has this metric, under a pattern or --keep-going.
+      - alert: KleaseTopicFailing
+        expr: klease_topic_failing > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Topic {{ $labels.topic }} keeps failing, and is not being stored.
+
+      - alert: KleaseRecordsUndecodable
+        expr: |
+          increase(klease_undecodable_records_total[1h]) > 0
+          or (klease_undecodable_records_total > 0 unless klease_undecodable_records_total offset 1h)
+        labels:
+          severity: warning
+        annotations:
+          summary: Records were stored without their typed columns.
+
       - alert: KleaseLeasesTimingOut
         expr: increase(klease_lease_timeouts_total[15m]) > 0
         labels:

@@ -153,6 +153,35 @@ tests:
             exp_annotations:
               summary: Consumers cannot be opened.
 
+  - name: a topic that fails once is no alert
+    interval: 1m
+    input_series:
+      - series: 'klease_topic_failing{job="klease", instance="a", topic="events"}'
+        values: 0 1 1 0x5 1x10
+    alert_rule_test:
+      - {eval_time: 2m, alertname: KleaseTopicFailing, exp_alerts: []}
+      - eval_time: 15m
+        alertname: KleaseTopicFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, job: klease, instance: a, topic: events}
+            exp_annotations:
+              summary: Topic events keeps failing, and is not being stored.
+
+  - name: an undecodable record is an alert for an hour, also before the first scrape
+    interval: 1m
+    input_series:
+      - series: 'klease_undecodable_records_total{job="klease", instance="a"}'
+        values: 3x99 4x20
+    alert_rule_test:
+      - {eval_time: 90m, alertname: KleaseRecordsUndecodable, exp_alerts: []}
+      - eval_time: 1m
+        alertname: KleaseRecordsUndecodable
+        exp_alerts: &undecodable
+          - exp_labels: {severity: warning, job: klease, instance: a}
+            exp_annotations:
+              summary: Records were stored without their typed columns.
+      - {eval_time: 110m, alertname: KleaseRecordsUndecodable, exp_alerts: *undecodable}
+
   - name: a timeout is an alert for a while
     interval: 1m
     input_series:

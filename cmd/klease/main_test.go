@@ -29,13 +29,13 @@ type process struct {
 	stdout, stderr kt.Log
 }
 
-// launch runs klease. Arguments that look like KLEASE_X=y go into its environment.
+// launch runs klease. Arguments that look like KLEASE_X=y or AWS_X=y go into its environment.
 func launch(t *testing.T, args ...string) *process {
 	t.Helper()
 	p := &process{t: t, Cmd: exec.CommandContext(kt.Context(t), os.Args[0])}
 	p.Env = append(os.Environ(), "KLEASE_TEST_BE_THE_COMMAND=1", "GORACE=atexit_sleep_ms=0")
 	for _, arg := range args {
-		if strings.HasPrefix(arg, "KLEASE_") {
+		if strings.HasPrefix(arg, "KLEASE_") || strings.HasPrefix(arg, "AWS_") {
 			p.Env = append(p.Env, arg)
 		} else {
 			p.Args = append(p.Args, arg)

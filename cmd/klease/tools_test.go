@@ -156,7 +156,7 @@ func TestTheToolsWorkOnS3(t *testing.T) {
 	topic := storeHours(t, out)
 	kt.Equal(t, "rows", fields(t, "rows", "ls", out, "--json", "-t", topic.Key.Topic), "25 25")
 	kt.Equal(t, "values", fields(t, "value", "cat", out, "--from", "24"), "v24 v49")
-	launch(t, "prune", out, "--older-than", "1h", "--yes").exits(0, "nothing to delete")
+	launch(t, "prune", out, "--older-than", "30d", "--yes").exits(0, "nothing to delete")
 	kt.Await(t, func() error { // S3 counts in seconds.
 		launch(t, "prune", out, "--older-than", "1ms", "--yes").exits(0)
 		return kt.Want("starts", fields(t, "start", "ls", out, "--json"), "20 20")

@@ -102,6 +102,19 @@ func TestRunPublishesWhatIsOpenBeforeAPartitionMoves(t *testing.T) {
 	launch(t, runArgs(topic, dir, "--revoke-grace", "-1s")...).exits(2, "is negative")
 }
 
+func TestACommaPartsAListUnlessItIsInBracesOrBrackets(t *testing.T) {
+	t.Parallel()
+	topic := kt.Start(t).NewTopic(1)
+	topic.Produce(2, 0)
+	name, other := topic.Key.Topic, relative(t, topic, ".s", 1)
+	for _, list := range []string{"^" + name + "$,^" + other + "$", name + ",^" + other + "{1,2}$", "^" + name + "[,.]s$, " + name} {
+		listed, dir := *topic, t.TempDir()
+		listed.Key.Topic = list
+		launch(t, runArgs(&listed, dir, "--exit-at-end")...).exits(0, name+": 2 rows", other+": 1 row")
+		kt.Equal(t, "what ls finds for "+list, fields(t, "rows", "ls", dir, "--json", "-t", list), "2 1")
+	}
+}
+
 func TestAnIgnoredStartIsNamed(t *testing.T) {
 	t.Parallel()
 	topic, dir := kt.Start(t).NewTopic(1), t.TempDir()
