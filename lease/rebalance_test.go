@@ -1,6 +1,7 @@
 package lease_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"testing"
@@ -8,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klease-io/klease/internal/perturb"
+	"github.com/klease-io/klease/internal/seam"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 )
@@ -144,4 +147,33 @@ func TestAGroupThatRefusesTheMemberIsAnErrorFromPoll(t *testing.T) {
 	kt.Says(t, err, "INCONSISTENT_GROUP_PROTOCOL")
 	_, err = l.Claims(kt.Context(t))
 	kt.Says(t, err, "INCONSISTENT_GROUP_PROTOCOL")
+}
+
+func TestARevokeCancelsTheCommitThatIsUnderWay(t *testing.T) {
+	t.Parallel()
+	kt.EachProtocol(t, func(t *testing.T, protocol kgo.Opt) {
+		topic, p := kt.Start(t).NewTopic(2), kt.NewProcess(t, protocol)
+		picked, pick := context.WithCancel(kt.Context(t))
+		revoking, revoke := context.WithCancel(kt.Context(t))
+		seam.Of(p.Pool).Perturb = func(point perturb.Point) {
+			switch point { //nolint:exhaustive // The others go on.
+			case perturb.BeforeCommit:
+				pick()
+				<-revoking.Done()
+			case perturb.DuringRevoke:
+				revoke()
+			}
+		}
+		l := p.Lease(topic.Key)
+		claims := readEach(t, l, topic, 5)
+		kt.Must(t, claims[0].Mark(0, 2))
+		committed := make(chan error, 1)
+		go func() { committed <- l.Commit(t.Context()) }()
+		<-picked.Done()
+		kt.Must(t, l.MarkAll())
+
+		kt.Equal(t, "where the newcomer starts", kt.Claims(t, kt.NewProcess(t, protocol).Lease(topic.Key), 1)[0].Start(), 5)
+		<-committed
+		kt.Equal(t, "commits sent, of which the revoke's own is one", p.Wire.Count(kmsg.OffsetCommit), 1)
+	})
 }

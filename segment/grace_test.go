@@ -128,3 +128,29 @@ func TestAKeptSegmentIsReadAgainOnlyIfItCannotBeUsed(t *testing.T) {
 		})
 	}
 }
+
+func TestAKeptSegmentIsNotJoinedToRecordsThatDoNotFollowIt(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(2))
+	s.Produce(3, 0, 1)
+	p, stop := kt.NewProcess(t), make(chan struct{})
+	wait := s.start(s.builder(p.Pool, segment.Config{StartAtCommit: true}), segment.Assignment{Stop: stop})
+	awaitRowsRead(t, 6, p.Pool)
+
+	// While the partition is away its chain stays empty, but the commit, where it begins, passes the kept rows.
+	other := kt.NewProcess(t)
+	l := other.Lease(s.Key)
+	moved := kt.Claims(t, l, 1)[0].Partition()
+	s.Produce(2, moved)
+	kt.Read(t, l, 5)
+	kt.Must(t, l.MarkAll())
+	l.Release()
+	other.ReapIdle()
+
+	s.Produce(2, moved)
+	kt.Await(t, func() error { return kt.Want("the new records are read", rowsRead(p.Pool) >= 8, true) })
+	close(stop)
+	kt.Must(t, wait().err)
+	s.mustRun(s.builder(p.Pool, segment.Config{StartAtCommit: true}), segment.Assignment{StopAtEnd: true})
+	kt.Equal(t, "the chain", s.chain(moved), "0-7:2(skipped 0-5)")
+}

@@ -1,6 +1,10 @@
 package fetcher
 
-import "testing"
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
 
 func TestAPollDoesNotWaitForWhatAConsumerFetchedAfterItsLeaseEnded(t *testing.T) {
 	t.Parallel()
@@ -26,4 +30,30 @@ func TestAPollDoesNotWaitForWhatAConsumerFetchedAfterItsLeaseEnded(t *testing.T)
 			t.Errorf("%s: another consumer's Poll waits: %v", name, waits)
 		}
 	}
+}
+
+func TestAPollGoesAheadOfAHolderThatHasStoppedPolling(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		const limit = 1 << 20
+		b, began := NewBudget(limit), time.Now()
+		ask := func() *permit {
+			r := newRation(b)
+			r.beginPoll()
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			return b.askLocked(r, limit)
+		}
+		<-ask().ready
+		for _, want := range []time.Duration{stalledAfter, 2 * stalledAfter} { // Each keeps its permit, and only one more is let past at a time.
+			next := ask()
+			select {
+			case <-next.ready:
+			case <-time.After(time.Hour):
+			}
+			if got := time.Since(began); got != want {
+				t.Fatalf("the permit came after %v, want %v", got, want)
+			}
+		}
+	})
 }

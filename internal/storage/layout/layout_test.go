@@ -39,6 +39,26 @@ func TestVersion2OfTheManifestIsStillReadAndWritten(t *testing.T) {
 	}
 }
 
+func TestVersion1OfAStoresIDIsStillReadAndWritten(t *testing.T) {
+	golden, err := os.ReadFile("testdata/v1/" + layout.OutputFile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const want = "ABCDEFGHIJKLMNOP"
+	if got, err := layout.ReadOutput(bytes.NewReader(golden), int64(len(golden))); err != nil || got != want {
+		t.Fatalf("got %q, %v", got, err)
+	}
+	var written bytes.Buffer
+	if err := layout.WriteOutput(&written, want); err != nil || written.String() != string(golden) {
+		t.Fatalf("wrote %s, %v", &written, err)
+	}
+	for text, want := range map[string]string{`{"version":2,"id":"a"}`: "newer", `{"version":1}`: "ID is missing", `{"version":1,"id":"a b"}`: "letters and digits"} {
+		if _, err := layout.ReadOutput(strings.NewReader(text), int64(len(text))); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gave %v", text, err)
+		}
+	}
+}
+
 func TestAHugeManifestIsRefusedUnread(t *testing.T) {
 	if _, err := layout.ReadManifest(nil, 1<<40); err == nil || !strings.Contains(err.Error(), "over the limit") {
 		t.Fatal(err)
