@@ -3,9 +3,12 @@ package lease_test
 import (
 	"context"
 	"errors"
+	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
@@ -162,4 +165,35 @@ func TestARivalsCommitAtTheOffsetOfAStrayIsNotMended(t *testing.T) {
 	advance(t, p, 5*time.Second)
 	advance(t, p, time.Second)
 	kt.Equal(t, "the commit", topic.Committed(0), 10)
+}
+
+func TestEachTryOfACommitLooksFirst(t *testing.T) {
+	t.Parallel()
+	for _, failure := range []string{"the connection breaks", "the coordinator has moved"} {
+		for rivals, want := range map[int]int64{0: 100, 1: 300} {
+			topic := kt.StartFake(t).NewTopic(1)
+			topic.Produce(300, 0)
+			l := kt.NewProcess(t).Lease(topic.Key, pool.Partitions(0))
+			finish(t, l, 100)
+			var struck atomic.Bool
+			topic.Fake.ControlKey(kmsg.OffsetCommit.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+				if struck.Swap(true) {
+					return nil, nil, false
+				}
+				for range rivals {
+					topic.Fake.SleepControl(func() { topic.SetCommit(0, 300) })
+				}
+				if failure == "the connection breaks" {
+					return nil, net.ErrClosed, true
+				}
+				resp, asked := req.ResponseKind().(*kmsg.OffsetCommitResponse), req.(*kmsg.OffsetCommitRequest).Topics[0]
+				resp.Topics = []kmsg.OffsetCommitResponseTopic{{
+					Topic: asked.Topic, TopicID: asked.TopicID, Partitions: []kmsg.OffsetCommitResponseTopicPartition{{ErrorCode: kerr.NotCoordinator.Code}},
+				}}
+				return resp, nil, true
+			})
+			kt.Must(t, l.Commit(kt.Context(t)))
+			kt.Equal(t, "the commit after "+failure, topic.Committed(0), want)
+		}
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/member"
@@ -53,6 +54,14 @@ func (c *Consumer) connect() (err error) {
 		}
 		c.member, err = member.NewGroup(cfg)
 	default:
+		// franz-go would send a commit again with no look between, so the committer does the retrying.
+		retryFor, _ := c.fetcher.Client().OptValue(kgo.RetryTimeoutFn).(func(int16) time.Duration)
+		cfg.Options = append(cfg.Options, kgo.RetryTimeoutFn(func(key int16) time.Duration {
+			if kmsg.Key(key) == kmsg.OffsetCommit {
+				return time.Nanosecond
+			}
+			return retryFor(key)
+		}))
 		c.member, err = member.NewChosen(cfg, c.cfg.Choice.IDs)
 	}
 	if err != nil {

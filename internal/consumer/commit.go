@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/backoff"
 	"github.com/klease-io/klease/internal/consumer/partition"
 	"github.com/klease-io/klease/internal/events"
 	"github.com/klease-io/klease/internal/kafka"
@@ -293,7 +296,29 @@ func (m *committer) lookRelocking(ctx context.Context, marks snapshot) error {
 	return nil
 }
 
+// sendRelocking tries again on chosen partitions while the coordinator is out of reach. For a group, franz-go does that.
 func (m *committer) sendRelocking(ctx context.Context, marks snapshot, began time.Time) error {
+	c := m.c
+	for tries := 1; ; tries++ {
+		err := m.tryRelocking(ctx, marks, began)
+		if !c.unfenced() || !coordinatorIsAway(err) {
+			return err
+		}
+		c.unlock()
+		_ = backoff.Sleep(ctx, requestBackoff.Delay(tries))
+		if c.mu.Lock(); ctx.Err() != nil {
+			return err
+		}
+		marks, _ = m.snapshotLocked()
+	}
+}
+
+func coordinatorIsAway(err error) bool {
+	return kgo.IsRetryableBrokerErr(err) || errors.As(err, new(*net.OpError)) ||
+		errors.Is(err, kerr.NotCoordinator) || errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress)
+}
+
+func (m *committer) tryRelocking(ctx context.Context, marks snapshot, began time.Time) error {
 	c := m.c
 	if len(marks) == 0 {
 		return nil
