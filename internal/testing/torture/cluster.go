@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -137,6 +138,7 @@ func (f *fake) start(context.Context) (brokers []string, err error) {
 		return nil, fmt.Errorf("starting kfake (another -port may help): %w", err)
 	}
 	limitByPartition(f.cluster)
+	limitMetadata(f.cluster)
 	return f.cluster.ListenAddrs(), nil
 }
 
@@ -153,6 +155,22 @@ func limitByPartition(c *kfake.Cluster) {
 		fetch.MaxBytes = math.MaxInt32
 		return nil, nil, false
 	})
+}
+
+// limitMetadata has kfake refuse the commits that the proxy has spoilt, as Apache Kafka does. kfake itself has no limit.
+func limitMetadata(c *kfake.Cluster) {
+	for partition := range int32(maxPartitions) {
+		spoilt := func(p kmsg.OffsetCommitRequestTopicPartition) bool {
+			return p.Partition == partition && p.Metadata != nil && len(*p.Metadata) > 4096
+		}
+		c.Fault(kfake.Fault{
+			Keys: []kmsg.Key{kmsg.OffsetCommit}, Partitions: []int32{partition}, Err: kerr.OffsetMetadataTooLarge, Count: -1,
+			When: func(req kmsg.Request) bool {
+				topics := req.(*kmsg.OffsetCommitRequest).Topics
+				return len(topics) > 0 && slices.ContainsFunc(topics[0].Partitions, spoilt)
+			},
+		})
+	}
 }
 
 // shutDown refuses every request, and then closes c. If Close comes while a control function runs, kfake may serve requests

@@ -122,11 +122,12 @@ func (c *controller) firstResult(ctx context.Context, job worker.Job, takers []i
 	return nil
 }
 
-func (c *controller) ask(ctx context.Context, n int, job worker.Job) (next map[int32]int64, err error) {
-	if d := c.children[n-1].desk; d != nil {
+// ask gives a job to the nth child, and waits for its answer no longer than jobPatience.
+func (t *trial) ask(ctx context.Context, n int, job worker.Job) (next map[int32]int64, err error) {
+	if d := t.children[n-1].desk; d != nil {
 		return d.ask(ctx, job), nil
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", c.spec(n).Socket())
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", t.spec(n).Socket())
 	if err != nil {
 		return nil, err
 	}

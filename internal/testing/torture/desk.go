@@ -109,7 +109,7 @@ func (d *desk) result(a answer, add func(history.Event)) {
 	add(history.Event{Kind: history.Answered, ID: a.ID})
 	for _, s := range a.Segments {
 		add(history.Event{Kind: history.Reported, Text: s.Name, Start: s.Start, Next: s.End, Rows: int(s.Rows)})
-		if _, err := d.archive.read(context.Background(), s.Name); errors.Is(err, fs.ErrNotExist) {
+		if _, err := d.archive.read(context.Background(), s.Name); errors.Is(err, fs.ErrNotExist) && d.prune == 0 {
 			add(history.Event{Kind: history.Broke, Text: "klease worker reported " + s.Name + " before it was stored"})
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/klease-io/klease/internal/testing/torture/check"
 	"github.com/klease-io/klease/internal/testing/torture/history"
@@ -15,7 +16,7 @@ import (
 // gather fills in the evidence, once the workers are gone.
 func (t *trial) gather(ctx context.Context, e *check.Evidence) (err error) {
 	e.Controlled, e.Unproxied, e.LateCommits, e.PruneAge, e.Wanted = t.controlled, t.commands > 0, t.lateCommits, t.prune, t.wanted()
-	if t.upgrade {
+	if e.Turns = t.turns; t.upgrade {
 		e.Upgraded = t.commands
 	}
 	if t.witness == nil {
@@ -61,7 +62,7 @@ func (t *trial) gather(ctx context.Context, e *check.Evidence) (err error) {
 // wanted says what must have happened, so that a mode which does nothing cannot pass.
 func (o options) wanted() map[string]int {
 	protocol := map[worker.Protocol]string{worker.Cooperative: "cooperative-sticky", worker.Eager: "range", worker.KIP848: "consumer"}[o.protocol]
-	wanted := map[string]int{history.Kill: o.kills, freeze: o.freezes, proxy.Joined(protocol, o.static): 1}
+	wanted := map[string]int{history.Kill: o.kills, history.Freeze: o.freezes}
 	want := func(on bool, names ...string) {
 		for _, name := range names {
 			if on {
@@ -69,6 +70,8 @@ func (o options) wanted() map[string]int {
 			}
 		}
 	}
+	want(!o.controlled || !o.turns, proxy.Joined(protocol, o.static))
+	want(o.turns, check.TurnCameBack)
 	want(o.backlog > 0, check.LargeSegment)
 	want(o.typed, check.TypedSegment)
 	want(o.grace > 0 && o.rebalances > 0 && o.protocol == worker.Eager, check.LastBatchGiven) // Other groups seldom revoke a partition that is in use.
@@ -80,6 +83,7 @@ func (o options) wanted() map[string]int {
 	want(o.compaction, check.RecordCompacted, check.BatchCompacted)
 	want(o.retry, check.HandledAtOnce, check.HandledLast, check.DeadLetter)
 	want(o.prune > 0, check.SegmentPruned)
+	want(o.prunesQuickly() && !o.noFaults && o.duration >= 2*time.Minute, check.NameWasPruned, check.TakenBack) // A short run may miss them.
 	want(o.lateCommits, check.CommitLowered, check.MendedQuietly)
 	return wanted
 }

@@ -22,7 +22,6 @@ const (
 	// settledAfter is how long a process takes to get partitions, when its last life's session must first run out.
 	settledAfter = worker.SessionTimeout + 2*time.Second
 
-	freeze      = "freeze"
 	minioKilled = "MinIO restart by kill -9"
 )
 
@@ -95,7 +94,7 @@ func (t *trial) harmWorkers(ctx context.Context, all *errgroup.Group) {
 		pause(ctx, scale(time.Second, chance))
 		return c.start()
 	})
-	counted(2, t.orOneIn(t.freezes, 15*time.Second), freeze, func(c *child, chance float64) error {
+	counted(2, t.orOneIn(t.freezes, 15*time.Second), history.Freeze, func(c *child, chance float64) error {
 		return c.freeze(ctx, worker.SessionTimeout+time.Second+scale(2*time.Second, chance))
 	})
 	counted(3, t.orOneIn(0, 15*time.Second), "clean restart", func(c *child, _ float64) error {
@@ -186,7 +185,9 @@ func (t *trial) strangers(random *rand.Rand) []fault {
 		stay := scale(t.rebalances, random.Float64())
 		var visits errgroup.Group
 		for _, group := range t.groups() {
-			visits.Go(func() error { return t.visit(ctx, group, stay) })
+			if group != history.Leases || !t.turns { // A member would keep chosen partitions from committing.
+				visits.Go(func() error { return t.visit(ctx, group, stay) })
+			}
 		}
 		return visits.Wait()
 	}}}
@@ -198,6 +199,7 @@ func (t *trial) visit(ctx context.Context, group string, stay time.Duration) err
 	waiting, joined := context.WithCancel(ctx)
 	defer joined()
 	client, err := newClient(t.brokers, kgo.WithContext(ctx), kgo.ConsumerGroup(group), kgo.ConsumeTopics(worker.Topic), kgo.DisableAutoCommit(),
+		kgo.ClientID("klease"), // With another, a command would not begin a new output beside it.
 		t.protocol.Option(), kgo.MaxConcurrentFetches(0), kgo.SessionTimeout(worker.SessionTimeout),
 		kgo.HeartbeatInterval(worker.SessionTimeout/10), kgo.RebalanceTimeout(t.rebalanceTimeout()),
 		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { joined() }))

@@ -20,25 +20,25 @@ import (
 )
 
 type options struct {
-	seed                    uint64
-	duration, drain         time.Duration
-	records, kills, freezes int
-	workers, commands       int
-	backlog                 int // MiB
-	upgrade                 bool
-	kafka                   int // brokers; 0 is kfake
-	minio                   bool
-	port                    int
-	protocol                worker.Protocol
-	grace                   time.Duration
-	typed, controlled       bool
-	static, retry           bool
-	retention, compaction   bool
-	prune                   time.Duration // the age from which segments go
-	leaderMoves, rebalances time.Duration // the longest gap between two, on top of the other faults
-	noFaults, lateCommits   bool
-	keep, plants            bool
-	plant                   string
+	seed                     uint64
+	duration, drain          time.Duration
+	records, kills, freezes  int
+	workers, commands        int
+	backlog                  int // MiB
+	upgrade                  bool
+	kafka                    int // brokers; 0 is kfake
+	minio                    bool
+	port                     int
+	protocol                 worker.Protocol
+	grace                    time.Duration
+	typed, controlled, turns bool
+	static, retry            bool
+	retention, compaction    bool
+	prune                    time.Duration // the age from which segments go
+	leaderMoves, rebalances  time.Duration // the longest gap between two, on top of the other faults
+	noFaults, lateCommits    bool
+	keep, plants             bool
+	plant                    string
 
 	// Set for a planted bug.
 	program, klease          string // what the workers run, and the klease command
@@ -90,11 +90,12 @@ func parse(args []string) (o options, err error) {
 	flags.BoolVar(&o.static, "static", false, "give each worker an instance ID, which it keeps through its lives")
 	flags.DurationVar(&o.grace, "grace", 0, "that the workers have to save their work in before a revoke")
 	flags.BoolVar(&o.controlled, "controller", false, "have a controller hand ranges to the builders, in place of their group")
+	flags.BoolVar(&o.turns, "turns", false, "have a controller move chosen partitions between the lease workers and back, in place of their group")
 	flags.BoolVar(&o.typed, "typed", false, "store typed columns, from two versions of an Avro schema and a registry that comes and goes")
 	flags.BoolVar(&o.retry, "retry", false, "run package retry too, in a third group")
 	flags.BoolVar(&o.retention, "retention", false, "delete records from the log, also unread ones")
 	flags.BoolVar(&o.compaction, "compaction", false, "compact the topic; needs -kafka")
-	flags.DurationVar(&o.prune, "prune", 0, "run klease prune beside the writers, for segments of this `age`; 20s or more")
+	flags.DurationVar(&o.prune, "prune", 0, "run klease prune beside the writers, for segments of this `age`; 2s or more, and under 4s for a freeze to outlast it")
 	flags.DurationVar(&o.leaderMoves, "leader-moves", 0, "also move the partitions' leaders at least this often")
 	flags.DurationVar(&o.rebalances, "rebalances", 0, "also have a stranger join or leave the groups at least this often")
 	flags.BoolVar(&o.noFaults, "no-faults", false, "apply no faults")
@@ -125,10 +126,12 @@ func parse(args []string) (o options, err error) {
 		return o, errors.New("-upgrade rules out -typed, -controller and -minio")
 	case o.retry && (o.retention || o.compaction):
 		return o, errors.New("-retry rules out -retention and -compaction")
-	case o.prune != 0 && o.prune < 20*time.Second:
-		return o, errors.New("-prune must be 20s or more, to outlast the writers' pauses")
-	case o.prune > 0 && (o.controlled || o.upgrade):
-		return o, errors.New("-prune rules out -controller and -upgrade")
+	case o.prune != 0 && o.prune < 2*time.Second:
+		return o, errors.New("-prune must be 2s or more, for the harness to read each segment first")
+	case o.prune > 0 && o.upgrade:
+		return o, errors.New("-prune rules out -upgrade")
+	case o.turns && o.lateCommits:
+		return o, errors.New("-turns rules out -late-commits")
 	case o.kafka != 0 && o.kafka != 1 && o.kafka != 3:
 		return o, errors.New("-kafka must be 1 or 3")
 	case o.minio && o.kafka == 0:

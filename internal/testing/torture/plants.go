@@ -44,6 +44,21 @@ func plants() []plant {
 		edits: []edit{{"range chain.Places[:len(chain.Places)-1]", "range chain.Places[min(1, len(chain.Places)-1):len(chain.Places)-1]"}},
 		under: func(o *options) { o.prune, o.calmWorkers = 2*time.Second, true },
 	}, {
+		name: "a writer that takes a pruned name for free", rule: check.Chain, file: "segment/link.go",
+		edits: []edit{
+			{"err := a.checkLink(ctx, chain, after, info)", "var err error"},
+			{"late, err = a.retract(patient, chain, after, info)", ""},
+		},
+		under: func(o *options) { o.prune, o.controlled, o.freezes, o.kills = 2*time.Second, true, 3, 1 },
+	}, {
+		name: "a turn that begins at a stale mark", rule: check.TurnStart, file: "internal/consumer/partition/commit.go",
+		edits: []edit{{"p.stale = p.cfg.Unfenced && p.stage > FetchingCommit", ""}},
+		under: func(o *options) { o.turns, o.calmWorkers = true, true },
+	}, {
+		name: "a pending mark that replaces a later commit", rule: check.CommitRises, file: "internal/consumer/partition/commit.go",
+		edits: []edit{{"if !p.mayReplace(found) {", "if false {"}},
+		under: func(o *options) { o.turns, o.calmWorkers = true, true },
+	}, {
 		name: "a skip past the log's start", rule: check.TrueGap, file: "internal/consumer/partition/step.go",
 		edits: []edit{{"p.refetch(kafka.At(log.Start))", "log.Start = min(log.Start+1, log.High)\np.refetch(kafka.At(log.Start))"}},
 		under: func(o *options) { o.retention, o.calmWorkers = true, true },
@@ -85,7 +100,7 @@ func plants() []plant {
 		file: "internal/consumer/fetcher/fetcher.go",
 		edits: []edit{
 			{"type Fetcher struct {", "type Fetcher struct {\nepochs [16]int32\nmoved, late bool"},
-			{"	c.advance(a.Next.Offset)", "c.advance(a.Next.Offset)\nif e := &f.epochs[p.Partition]; *e != a.Next.Epoch { *e, f.moved = a.Next.Epoch, true }"},
+			{"						c.advance(a.Next.Offset)", "c.advance(a.Next.Offset)\nif e := &f.epochs[p.Partition]; *e != a.Next.Epoch { *e, f.moved = a.Next.Epoch, true }"},
 			{"	plan := f.plan(req.Fetches, now)", `
 				for _, want := range req.Fetches {
 					if c := f.cursors[want.Partition]; f.late && c != nil && !c.paused && c.ticket.Period != want.Period { c.ticket = want.Ticket }

@@ -10,21 +10,27 @@ import (
 	"time"
 
 	"github.com/klease-io/klease/internal/testing/torture/history"
+	"github.com/klease-io/klease/internal/testing/torture/worker"
 )
 
 // A pruner runs `klease prune` beside the writers. The archive has read each segment before it can go.
 type pruner struct {
 	*trial
 	listing map[string]time.Time // the last
-	pruned  bool
+	gone    map[string]bool
 	took    time.Duration // by the last run that finished
+}
+
+// prunesQuickly reports whether the shortest freeze outlasts the age from which segments go.
+func (o options) prunesQuickly() bool {
+	return o.prune > 0 && o.prune < worker.SessionTimeout+time.Second
 }
 
 // pruneOften kills every other prune at a random moment. It ends with a whole one, and goes on for up to a minute more if nothing has gone.
 func (t *trial) pruneOften(ctx context.Context) error {
-	p, random, end := &pruner{trial: t}, t.random(14), time.Now().Add(max(t.duration, t.prune))
-	for n := 0; pause(ctx, scale(4*time.Second, random.Float64())); n++ {
-		over, patience := time.Now().After(end) && p.pruned || time.Since(end) > time.Minute, 3*time.Minute
+	p, random, end := &pruner{trial: t, gone: map[string]bool{}}, t.random(14), time.Now().Add(max(t.duration, t.prune))
+	for n := 0; pause(ctx, scale(min(4*time.Second, t.prune/2), random.Float64())); n++ {
+		over, patience := time.Now().After(end) && len(p.gone) > 0 || time.Since(end) > time.Minute, 3*time.Minute
 		if n%2 == 1 && !over {
 			patience = scale(2*p.took, random.Float64())
 		}
@@ -72,8 +78,10 @@ func (p *pruner) look(ctx context.Context) error {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.listing)) {
-		if _, ok := listing[name]; !ok {
-			p.pruned = true
+		if _, ok := listing[name]; !ok && p.gone[name] {
+			p.log.Add(history.Event{Kind: history.Noted, Text: "pruned segment put back by a late writer, and pruned again"})
+		} else if !ok {
+			p.gone[name] = true
 			p.log.Add(history.Event{Kind: history.Vanished, Text: name})
 		}
 	}

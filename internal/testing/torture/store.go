@@ -111,7 +111,30 @@ type archive struct {
 
 	mu       sync.Mutex
 	seen     map[string]time.Time
+	returned map[string]time.Time // when a name was seen to be written again; nil unless names are pruned
 	segments []check.Segment
+}
+
+// retractPatience is for a writer that has woken to a pruned name to take its file back, even if it is frozen again.
+const retractPatience = 15 * time.Second
+
+// excuse reports whether a segment under a name that was pruned is to be left out, and fails if it is too soon to tell.
+// One with the same end only puts the pruned one back, and its writer cannot tell it from one that a rival has built on.
+func (a *archive) excuse(s check.Segment) (bool, error) {
+	first := slices.IndexFunc(a.segments, func(old check.Segment) bool { return old.Name == s.Name })
+	if first < 0 || a.returned == nil {
+		return false, nil
+	}
+	if a.segments[first].End == s.End {
+		return true, nil
+	}
+	if a.returned[s.Name].IsZero() {
+		a.returned[s.Name] = time.Now()
+	}
+	if time.Since(a.returned[s.Name]) < retractPatience {
+		return false, errors.New("its writer may yet take it back")
+	}
+	return false, nil
 }
 
 // update reads what is new. It returns the listing, and all segments so far in the order of their names.
@@ -149,8 +172,15 @@ func (a *archive) add(ctx context.Context, name string, written time.Time) error
 		}
 	}
 	s, err := check.ReadSegment(name, written, data)
-	if err == nil {
-		a.segments, a.seen[name] = append(a.segments, s), written
+	if err != nil {
+		return err
 	}
-	return err
+	excused, err := a.excuse(s)
+	if err != nil {
+		return err
+	}
+	if a.seen[name] = written; !excused {
+		a.segments = append(a.segments, s)
+	}
+	return nil
 }

@@ -117,7 +117,7 @@ func runTrial(ctx context.Context, o options, dir string) (e check.Evidence, err
 	return e, err
 }
 
-// startOverseers starts the controller and the observer of the commands' commits, if the run has them.
+// startOverseers starts the controllers and the observer of the commands' commits, if the run has them.
 // dismiss waits for them to stop, and may be called again.
 func (t *trial) startOverseers(ctx context.Context) (dismiss func()) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -125,6 +125,9 @@ func (t *trial) startOverseers(ctx context.Context) (dismiss func()) {
 	if t.controlled {
 		t.ranges = newController(t)
 		running.Go(func() { t.ranges.run(ctx) })
+	}
+	if t.turns {
+		running.Go(func() { t.giveTurns(ctx) })
 	}
 	if t.commands > 0 {
 		running.Go(func() { t.observeCommits(ctx) })
@@ -144,6 +147,9 @@ func (t *trial) startServices(ctx context.Context) (err error) {
 		return err
 	}
 	t.archive = &archive{store: folder(filepath.Join(t.dir, worker.StoreDir)), seen: map[string]time.Time{}}
+	if t.prune > 0 {
+		t.archive.returned = map[string]time.Time{}
+	}
 	if t.minio || t.prune > 0 {
 		t.archive.copies = filepath.Join(t.dir, "copies")
 	}
@@ -175,7 +181,7 @@ func (t *trial) rebalanceTimeout() time.Duration {
 func (t *trial) spec(n int) worker.Spec {
 	s := worker.Spec{
 		Seed: t.seed, Worker: n, Dir: t.dir, Brokers: strings.Join(t.brokers, ","),
-		Protocol: t.protocol, Static: t.static, Controlled: t.controlled, Grace: t.grace, RebalanceTimeout: t.rebalanceTimeout(),
+		Protocol: t.protocol, Static: t.static, Controlled: t.controlled, Turns: t.turns, QuickPrune: t.prunesQuickly(), Grace: t.grace, RebalanceTimeout: t.rebalanceTimeout(),
 		Bucket: t.bucket, Faults: !t.noFaults, Overwrite: t.overwrite,
 		Backlog: t.backlog > 0, NoBuilder: t.upgrade, Retry: t.retry, Steady: t.lateCommits, SkipGaps: t.retention, Compacted: t.compaction,
 	}

@@ -28,6 +28,7 @@ const (
 	CommitMarked  Rule = "commit-marked"
 	CommitStored  Rule = "commit-stored"
 	CommitRises   Rule = "commit-rises"
+	TurnStart     Rule = "turn-start"
 	CommitMended  Rule = "commit-mended"
 	WriteOnce     Rule = "write-once"
 	TrueGap       Rule = "true-gap"
@@ -61,6 +62,11 @@ const (
 	OldToNew        = "chain went on from the released klease to this one"
 	NewToOld        = "chain went on from this klease to the released one"
 	CommitLowered   = "late commit moved the offset back"
+	CommitRaced     = "commit of a chosen partition passed by a rival's, between its look and its answer"
+	ObservedLower   = "sample of a chosen partition's commit was below the last"
+	TurnCameBack    = "turn on a consumer that was open during another's"
+	NameWasPruned   = "writer came to a name that had been pruned"
+	TakenBack       = "file taken back from a pruned name"
 	MendedQuietly   = "late commit mended with no new mark"
 )
 
@@ -131,8 +137,8 @@ type Evidence struct {
 	// Unproxied says that some builders' commits were not seen on the wire, and LateCommits that some commits were held back.
 	Unproxied, LateCommits bool
 
-	// Controlled says that a controller chose the builders' partitions, so that Kafka did not fence their commits.
-	Controlled bool
+	// A controller chose the partitions of the builders, or of the leases, so that Kafka did not fence their commits.
+	Controlled, Turns bool
 
 	// Behind describes the partitions whose commit had not reached their end when time ran out.
 	Behind []string
@@ -176,7 +182,7 @@ func Run(e Evidence) *Report {
 	r.checkUpgrade(e)
 	r.checkMends(e.Events)
 	r.countLives(e.Events)
-	leases, commits, ranges, pace := newLeases(r, e), newCommits(r, e), newRanges(r), newPace(r, e)
+	leases, commits, ranges, pace := newLeases(r, e), newCommits(r, e), newRanges(r, e), newPace(r, e)
 	for _, event := range e.Events {
 		leases.see(event)
 		advanced := commits.see(event, leases)

@@ -73,6 +73,15 @@ var (
 	tooLate       = time.Time{}.Add(MaxStall + time.Second)
 )
 
+func shown(commit int64) h.Event { return h.Event{Kind: h.Shown, Group: h.Leases, Next: commit} }
+
+func inTurns(events ...h.Event) change {
+	return func(e *Evidence) {
+		e.Turns = true
+		insert(healed, events...)(e)
+	}
+}
+
 func assigned(until int64) h.Event { return h.Event{Kind: h.Assigned, Next: until} }
 
 // finished is a result whose chain ends at 5.
@@ -89,9 +98,10 @@ func TestWhatKleaseMayDoBreaksNoRule(t *testing.T) {
 		"an old commit that is refused":       insert(healed, olderSent),
 		"marks after the last batch":          insert(markedTop, lastBatch),
 		"a range that a later one overtook":   insert(healed, assigned(2), assigned(5), finished(2, 2)),
-		"an unfenced commit that moves back": func(e *Evidence) {
-			e.Controlled = true
-			insert(healed, h.Event{Kind: h.CommitSent, ID: 3, Group: h.Builders}, h.Event{Kind: h.CommitAccepted, ID: 3, Group: h.Builders})(e)
+		"an unfenced commit that a rival's passes after its look": func(e *Evidence) {
+			e.Turns = true
+			insert(healed, olderSent, olderAccepted, h.Event{Kind: h.TurnBegins}, h.Event{Kind: h.Claimed, ID: 3, Start: 1})(e)
+			insert(leaseSent, shown(0))(e)
 		},
 		"commits answered out of order": func(e *Evidence) {
 			insert(releasing, olderAccepted)(e)
@@ -150,7 +160,13 @@ func TestEachFaultBreaksItsOwnRuleAndNoOther(t *testing.T) {
 			"a commit before the file":  swap(stored, builderSent),
 			"a commit inside a segment": func(e *Evidence) { e.Events[builderSent].Next = 4 },
 		},
-		CommitRises: {"a commit that moves back": insert(healed, olderSent, olderAccepted)},
+		CommitRises: {
+			"a commit that moves back":           insert(healed, olderSent, olderAccepted),
+			"an unfenced one, with no look":      inTurns(olderSent, olderAccepted),
+			"an unfenced one, against its look":  inTurns(shown(5), olderSent, olderAccepted),
+			"an unfenced one, after an old look": inTurns(shown(0), h.Event{Kind: h.CommitSent, ID: 3, Group: h.Leases, Next: 1, At: time.Time{}.Add(lookLasts)}, olderAccepted),
+		},
+		TurnStart: {"a turn below the commit": inTurns(h.Event{Kind: h.TurnBegins}, h.Event{Kind: h.Claimed, ID: 3, Start: 1})},
 		Progress: {
 			"a stall":                 func(e *Evidence) { e.Events[healed].At = tooLate },
 			"a partition left behind": func(e *Evidence) { e.Behind = []string{"partition 0"} },

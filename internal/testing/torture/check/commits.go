@@ -1,6 +1,11 @@
 package check
 
-import "github.com/klease-io/klease/internal/testing/torture/history"
+import (
+	"cmp"
+	"time"
+
+	"github.com/klease-io/klease/internal/testing/torture/history"
+)
 
 type groupPartition struct {
 	group     string
@@ -24,7 +29,9 @@ type commits struct {
 	stored  map[position]bool   // the ends of the files that the store has vouched for so far
 	highest map[groupPartition]int64
 
-	unfenced bool // the builders are in no group, so a slow one may move the commit back
+	chosen   map[string]bool // the groups that are not joined
+	unfenced map[groupPartition]*unfenced
+	frozen   map[int]time.Time // when each worker last was
 
 	// The commits of builders that have no proxy are judged by what the harness observes.
 	observing, late bool
@@ -40,7 +47,8 @@ func newCommits(r *Report, e Evidence) *commits {
 	c := &commits{
 		report: r, ends: map[string]position{}, stored: map[position]bool{},
 		highest: map[groupPartition]int64{}, floors: map[commitID]int64{},
-		unfenced: e.Controlled, observing: e.Unproxied, late: e.LateCommits, anyEnd: map[position]bool{}, observed: map[int32]int64{},
+		chosen: map[string]bool{history.Builders: e.Controlled, history.Leases: e.Turns}, unfenced: map[groupPartition]*unfenced{}, frozen: map[int]time.Time{},
+		observing: e.Unproxied, late: e.LateCommits, anyEnd: map[position]bool{}, observed: map[int32]int64{},
 	}
 	for _, s := range e.Segments {
 		end := position{s.Partition, s.End}
@@ -52,6 +60,7 @@ func newCommits(r *Report, e Evidence) *commits {
 // see reports whether e moved its group's commit forward.
 func (c *commits) see(e history.Event, l *leases) bool {
 	at, id := groupPartition{e.Group, e.Partition}, commitID{e.ID, e.Partition}
+	c.seeUnfenced(e)
 	switch e.Kind {
 	case history.Stored, history.Created:
 		if end, ok := c.ends[e.Text]; ok {
@@ -59,18 +68,18 @@ func (c *commits) see(e history.Event, l *leases) bool {
 		}
 	case history.CommitSent: // Judged whatever the answer, since the broker might have taken it.
 		c.floors[id] = c.highest[at]
-		if mark := l.marks[workerPartition{e.Worker, e.Partition}]; e.Group == history.Leases && e.Next > mark {
+		if mark := l.marks[workerPartition{e.Worker, e.Partition}]; e.Group == history.Leases && l.passesRecord(e.Partition, mark, e.Next) {
 			c.report.violate(CommitMarked, "%s: sent a commit of %d for partition %d, with its mark at %d", who(e), e.Next, e.Partition, mark)
 		}
 		// A range from 0 commits that, before it has stored anything.
-		if e.Group == history.Builders && !c.stored[position{e.Partition, e.Next}] && (e.Next > 0 || !c.unfenced) {
+		if e.Group == history.Builders && !c.stored[position{e.Partition, e.Next}] && (e.Next > 0 || !c.chosen[e.Group]) {
 			c.report.violate(CommitStored, "%s: sent a commit of %d for partition %d, where no stored segment ended", who(e), e.Next, e.Partition)
 		}
 	case history.CommitAccepted:
 		c.report.Commits++
 		if e.Late && e.Next < c.highest[at] { // No client can prevent it. The next owner may rightly go on from there.
 			c.highest[at] = e.Next
-		} else if e.Next < c.floors[id] && (e.Group != history.Builders || !c.unfenced) {
+		} else if e.Next < c.floors[id] && !c.chosen[e.Group] {
 			c.report.violate(CommitRises, "%s: moved the commit of group %s for partition %d back from %d to %d", who(e), e.Group, e.Partition, c.floors[id], e.Next)
 		}
 		if e.Next > c.highest[at] {
@@ -84,13 +93,29 @@ func (c *commits) see(e history.Event, l *leases) bool {
 	return false
 }
 
+func (c *commits) seeUnfenced(e history.Event) {
+	if e.Kind == history.Fault && e.Text == history.Freeze {
+		c.frozen[e.Worker] = e.At
+	}
+	at := groupPartition{cmp.Or(e.Group, history.Leases), e.Partition} // The events of leases name no group.
+	if !c.chosen[at.group] {
+		return
+	}
+	if c.unfenced[at] == nil {
+		c.unfenced[at] = newUnfenced()
+	}
+	c.unfenced[at].see(c.report, e, c.frozen[e.Worker])
+}
+
 func (c *commits) observe(e history.Event) (advanced bool) {
 	before := c.observed[e.Partition]
 	c.observed[e.Partition] = e.Next
 	if e.Next > 0 && !c.anyEnd[position{e.Partition, e.Next}] {
 		c.report.violate(CommitStored, "at %s, the builders had committed %d of partition %d, where no segment ends", clock(e.At), e.Next, e.Partition)
 	}
-	if e.Next < before && !c.unfenced && !c.late {
+	if e.Next < before && c.chosen[e.Group] { // A sample cannot show what its sender had seen.
+		c.report.Counts[ObservedLower]++
+	} else if e.Next < before && !c.late {
 		c.report.violate(CommitRises, "at %s, the builders' commit for partition %d had gone back from %d to %d", clock(e.At), e.Partition, before, e.Next)
 	}
 	return e.Next > before

@@ -13,16 +13,22 @@ type claimID struct {
 	id int64
 }
 
+// A holding is what has one holder: a chosen partition, or with partition 0 the whole key.
+type holding struct {
+	process
+	partition int32
+}
+
 type workerPartition struct {
 	worker    int
 	partition int32
 }
 
 type claim struct {
-	partition       int32
-	delivered, mark int64
-	revoking        bool
-	done            map[int64]int64 // the ranges above the mark, from start to next
+	partition int32
+	delivered int64
+	revoking  bool
+	unmarked  []Record // that were delivered; offsets with no record need no mark
 }
 
 // leases follows the lease workers through the history, and works out their marks for itself.
@@ -30,7 +36,8 @@ type leases struct {
 	report                  *Report
 	acknowledged, compacted Records
 
-	holders  map[process]map[int64]bool
+	holders  map[holding]map[int64]bool
+	lastTurn map[int32]process
 	claims   map[claimID]*claim
 	marks    map[workerPartition]int64 // the highest, over all the worker's lives
 	finished map[int32]int64           // all below was marked, by one worker or another
@@ -39,28 +46,32 @@ type leases struct {
 func newLeases(r *Report, e Evidence) *leases {
 	return &leases{
 		report: r, acknowledged: e.Acknowledged, compacted: e.Compacted,
-		holders: map[process]map[int64]bool{}, claims: map[claimID]*claim{},
+		holders: map[holding]map[int64]bool{}, lastTurn: map[int32]process{}, claims: map[claimID]*claim{},
 		marks: map[workerPartition]int64{}, finished: map[int32]int64{},
 	}
 }
 
 func (l *leases) see(e history.Event) {
 	by := process{e.Worker, e.Life}
-	switch e.Kind {
+	switch held := (holding{by, e.Partition}); e.Kind {
 	case history.Acquired:
 		l.report.Leases++
-		if len(l.holders[by]) > 0 {
+		if e.Reused && l.lastTurn[e.Partition] != by {
+			l.report.Counts[TurnCameBack]++
+		}
+		l.lastTurn[e.Partition] = by
+		if len(l.holders[held]) > 0 {
 			l.report.violate(OneHolder, "%s: lease %d began while another was held", who(e), e.ID)
 		} else {
-			l.holders[by] = map[int64]bool{}
+			l.holders[held] = map[int64]bool{}
 		}
-		l.holders[by][e.ID] = true
+		l.holders[held][e.ID] = true
 	case history.Releasing:
-		delete(l.holders[by], e.ID)
+		delete(l.holders[held], e.ID)
 	case history.Claimed:
 		l.report.Claims++
-		l.claims[claimID{by, e.ID}] = &claim{partition: e.Partition, delivered: e.Start, mark: e.Start, done: map[int64]int64{}}
-		if finished := l.finished[e.Partition]; e.Start > finished {
+		l.claims[claimID{by, e.ID}] = &claim{partition: e.Partition, delivered: e.Start}
+		if finished := l.finished[e.Partition]; l.passesRecord(e.Partition, finished, e.Start) {
 			l.report.violate(NoSkip, "%s: a claim on partition %d began at %d, and nobody had marked past %d", who(e), e.Partition, e.Start, finished)
 		}
 	case history.Polled:
@@ -102,6 +113,8 @@ func (l *leases) polled(e history.Event, c *claim) {
 		l.report.violate(NoSkip, "%s: the %d records given for %d to %d of partition %d are not the %d that were acknowledged",
 			who(e), e.Rows, e.Start, e.Next, c.partition, len(want))
 	}
+	c.unmarked = append(c.unmarked, want...)
+	l.advance(e, c)
 }
 
 func (l *leases) revoking(e history.Event, c *claim) {
@@ -117,14 +130,22 @@ func (l *leases) revoking(e history.Event, c *claim) {
 }
 
 func (l *leases) marking(e history.Event, c *claim) {
-	c.done[e.Start] = e.Next
-	for next, ok := c.done[c.mark]; ok; next, ok = c.done[c.mark] {
-		delete(c.done, c.mark)
-		c.mark = next
+	c.unmarked = slices.DeleteFunc(c.unmarked, func(r Record) bool { return e.Start <= r.Offset && r.Offset < e.Next })
+	l.advance(e, c)
+}
+
+func (l *leases) advance(e history.Event, c *claim) {
+	mark, at := c.delivered, workerPartition{e.Worker, c.partition}
+	if len(c.unmarked) > 0 {
+		mark = c.unmarked[0].Offset
 	}
-	at := workerPartition{e.Worker, c.partition}
-	l.marks[at] = max(l.marks[at], c.mark)
-	l.finished[c.partition] = max(l.finished[c.partition], c.mark)
+	l.marks[at] = max(l.marks[at], mark)
+	l.finished[c.partition] = max(l.finished[c.partition], mark)
+}
+
+// passesRecord reports whether there is one from mark up to offset. A batch with none may be passed before the history has it.
+func (l *leases) passesRecord(partition int32, mark, offset int64) bool {
+	return len(l.acknowledged.Between(partition, mark, offset)) > 0
 }
 
 func (l *leases) finish() {

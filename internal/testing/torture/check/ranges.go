@@ -7,10 +7,11 @@ type ranges struct {
 	report *Report
 	given  map[int32]int64 // the highest end of a range so far
 	done   map[int32]int64 // and the highest that a result has reached
+	pruned bool            // a result cannot list the segments that have gone
 }
 
-func newRanges(r *Report) *ranges {
-	return &ranges{report: r, given: map[int32]int64{}, done: map[int32]int64{}}
+func newRanges(r *Report, e Evidence) *ranges {
+	return &ranges{report: r, pruned: e.PruneAge > 0, given: map[int32]int64{}, done: map[int32]int64{}}
 }
 
 // see reports whether e moved a partition forward.
@@ -30,7 +31,7 @@ func (r *ranges) see(e history.Event, c *commits) bool {
 			broke("ended past all that was assigned, at", e.Next)
 		case !c.stored[end] && (!c.observing || !c.anyEnd[end]): // The commands do not say when they store.
 			broke("ended where no stored segment did, at", e.Next)
-		case e.Listed < e.Until:
+		case e.Listed < e.Until && !r.pruned:
 			broke("has its segments listed only up to", e.Listed)
 		}
 		if e.Next > r.done[e.Partition] {

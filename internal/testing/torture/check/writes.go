@@ -8,24 +8,36 @@ import (
 
 // checkWrites holds what the store told the workers against what it has.
 func (r *Report) checkWrites(e Evidence) {
-	named, tried, created := byName(e.Segments), map[string]bool{}, map[string]bool{}
+	named, tried, created, pruned := byName(e.Segments), map[string]bool{}, map[string]bool{}, map[string]bool{}
+	var again []history.Event
 	for _, event := range e.Events {
 		name := event.Text
 		if !strings.HasSuffix(name, ".parquet") {
 			continue
 		}
 		switch event.Kind {
+		case history.Vanished:
+			pruned[name] = true
 		case history.Creating:
-			tried[name] = true
+			if tried[name] = true; pruned[name] {
+				r.Counts[NameWasPruned]++
+			}
+		case history.Deleting:
+			r.Counts[TakenBack]++
 		case history.Created, history.Stored:
 			if _, ok := named[name]; !ok {
 				r.violate(WriteOnce, "%s: the store vouched for %s, and does not have it", who(event), name)
 			}
 			if event.Kind == history.Created && created[name] {
-				r.violate(WriteOnce, "%s: created %s, which had been created before", who(event), name)
+				again = append(again, event)
 			}
 			created[name] = created[name] || event.Kind == history.Created
 		default:
+		}
+	}
+	for _, event := range again {
+		if !pruned[event.Text] { // Or else the name was free. If such a file stays, it breaks the chain.
+			r.violate(WriteOnce, "%s: created %s, which had been created before", who(event), event.Text)
 		}
 	}
 	for name := range named {

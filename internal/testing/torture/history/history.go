@@ -25,17 +25,19 @@ type Kind string
 
 // An event that grants something is written after the fact, and one that gives something up before it.
 const (
-	Born      Kind = "born"      // a worker has started
-	Acquired  Kind = "acquired"  // ID is the lease
-	Releasing Kind = "releasing" // ID is the lease
-	Claimed   Kind = "claimed"   // ID is the claim; Partition, Start
-	Polled    Kind = "polled"    // ID is the claim; Start, Next, Rows, Digest, Skipped, and under compaction Offsets
-	Revoking  Kind = "revoking"  // ID is the claim; Start, Next and Rows are its last batch's
-	Marking   Kind = "marking"   // ID is the claim; Start, Next
-	Failed    Kind = "failed"    // Text is an error that a fault may explain
+	Born       Kind = "born"        // a worker has started
+	TurnBegins Kind = "turn-begins" // Partition is about to be acquired
+	Acquired   Kind = "acquired"    // ID is the lease; Partition, if it is chosen
+	Releasing  Kind = "releasing"   // the same
+	Claimed    Kind = "claimed"     // ID is the claim; Partition, Start
+	Polled     Kind = "polled"      // ID is the claim; Start, Next, Rows, Digest, Skipped, and under compaction Offsets
+	Revoking   Kind = "revoking"    // ID is the claim; Start, Next and Rows are its last batch's
+	Marking    Kind = "marking"     // ID is the claim; Start, Next
+	Failed     Kind = "failed"      // Text is an error that a fault may explain
 
 	Creating Kind = "creating" // Text is a name in the store
 	Created  Kind = "created"  // Text is a name that the store says this call has made
+	Deleting Kind = "deleting" // Text is a name that its writer is about to take back
 	Stored   Kind = "stored"   // Text is a name that the store has vouched for in another way
 
 	Handled Kind = "handled" // by the handler of package retry; Partition, Start is the offset, Digest
@@ -57,6 +59,7 @@ const (
 
 	CommitSent     Kind = "commit-sent"     // ID is the request; Group, Partition, Next, Late
 	CommitAccepted Kind = "commit-accepted" // the same, once the broker has said yes
+	Shown          Kind = "shown"           // Group, Partition; Next is the commit, as the broker has told a worker
 	Observed       Kind = "observed"        // Group, Partition; Next is the commit, as the broker told the harness
 	MendDue        Kind = "mend-due"        // the same, when the sender of a late commit has had its time to mend it
 	LogStart       Kind = "log-start"       // Partition; Start is where the harness is about to have its log start
@@ -78,6 +81,7 @@ const (
 	Old       = "o"
 	New       = "n"
 	Kill      = "kill -9"
+	Freeze    = "freeze"
 	MinIO     = "MinIO"
 )
 
@@ -97,7 +101,8 @@ type Event struct {
 	Rows      int       `json:"rows,omitempty"`
 	Skipped   int64     `json:"skipped,omitempty"`
 	Offsets   []int64   `json:"offsets,omitzero"`
-	Late      bool      `json:"late,omitempty"` // the proxy held the request back
+	Late      bool      `json:"late,omitempty"`   // the proxy held the request back
+	Reused    bool      `json:"reused,omitempty"` // the lease's consumer was
 	Digest    Digest    `json:"digest,omitempty"`
 	Text      string    `json:"text,omitempty"`
 }

@@ -52,6 +52,22 @@ func (l *link) sendCommit(req *kmsg.OffsetCommitRequest) awaited {
 	}}
 }
 
+// look puts in the history what the broker tells the worker of a group's commits.
+func (l *link) look(req *kmsg.OffsetFetchRequest) awaited {
+	resp := &kmsg.OffsetFetchResponse{Version: req.Version}
+	return awaited{resp, func() {
+		for _, g := range resp.Groups {
+			for _, t := range g.Topics {
+				for _, p := range t.Partitions {
+					if g.ErrorCode == 0 && p.ErrorCode == 0 {
+						l.log.Add(history.Event{Kind: history.Shown, Worker: l.worker, Group: g.Group, Partition: p.Partition, Next: p.Offset})
+					}
+				}
+			}
+		}
+	}}
+}
+
 // A Held commit has lost its connection, and has yet to reach the broker.
 type Held struct {
 	Group   string

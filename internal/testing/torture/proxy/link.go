@@ -24,7 +24,7 @@ type link struct {
 	awaited  map[uint32]awaited // by correlation ID
 }
 
-// An awaited answer is one to a commit.
+// An awaited answer is one to a commit, or to a question about the commits.
 type awaited struct {
 	response kmsg.Response
 	heard    func()
@@ -81,7 +81,7 @@ func (l *link) carryAnswers() {
 func (l *link) send(frame []byte) []byte {
 	key := kmsg.Key(binary.BigEndian.Uint16(frame))
 	switch key {
-	case kmsg.OffsetCommit, kmsg.JoinGroup, kmsg.Heartbeat, kmsg.ConsumerGroupHeartbeat:
+	case kmsg.OffsetCommit, kmsg.OffsetFetch, kmsg.JoinGroup, kmsg.Heartbeat, kmsg.ConsumerGroupHeartbeat:
 	default:
 		return frame
 	}
@@ -93,16 +93,21 @@ func (l *link) send(frame []byte) []byte {
 	}
 	l.understood(key, req.ReadFrom(frame[body:]))
 
-	commit, ok := req.(*kmsg.OffsetCommitRequest)
-	if !ok {
-		l.seeMember(req)
-		return frame
+	await := func(answer awaited) {
+		l.inFlight.Lock()
+		defer l.inFlight.Unlock()
+		l.awaited[binary.BigEndian.Uint32(frame[4:])] = answer
 	}
-	answer := l.sendCommit(commit)
-	l.inFlight.Lock()
-	defer l.inFlight.Unlock()
-	l.awaited[binary.BigEndian.Uint32(frame[4:])] = answer
-	return commit.AppendTo(frame[:body:body])
+	switch req := req.(type) {
+	case *kmsg.OffsetCommitRequest:
+		await(l.sendCommit(req))
+		return req.AppendTo(frame[:body:body])
+	case *kmsg.OffsetFetchRequest:
+		await(l.look(req))
+	default:
+		l.seeMember(req)
+	}
+	return frame
 }
 
 // hear reports whether frame answers a commit.
@@ -121,7 +126,7 @@ func (l *link) hear(frame []byte) bool {
 	}
 	l.understood(key, a.response.ReadFrom(frame[body:]))
 	a.heard()
-	return true
+	return key == kmsg.OffsetCommit
 }
 
 func (l *link) understood(key kmsg.Key, err error) {

@@ -44,6 +44,29 @@ func (w *worker) contend(ctx context.Context, random *rand.Rand) {
 	}
 }
 
+// takeTurn leases one chosen partition, with nothing but the group's commit to say where it begins.
+func (w *worker) takeTurn(ctx context.Context, partition int32, random *rand.Rand) {
+	lock, _ := w.turns.LoadOrStore(partition, new(sync.Mutex))
+	if !lock.(*sync.Mutex).TryLock() {
+		return
+	}
+	defer lock.(*sync.Mutex).Unlock()
+	note := func(kind history.Kind, id int64) { w.log.Add(history.Event{Kind: kind, ID: id, Partition: partition}) }
+	note(history.TurnBegins, 0)
+	l, err := w.pool.Acquire(ctx, w.key(history.Leases), pool.Partitions(partition))
+	if err != nil {
+		if ctx.Err() == nil {
+			w.note(err)
+		}
+		return
+	}
+	defer l.Release()
+	id := w.ids.Add(1)
+	w.log.Add(history.Event{Kind: history.Acquired, ID: id, Partition: partition, Reused: l.Reused()})
+	defer note(history.Releasing, id)
+	task{worker: w, lease: l, random: random, claims: map[*lease.Claim]int64{}}.run(ctx)
+}
+
 // A task is what is done under one lease.
 type task struct {
 	*worker

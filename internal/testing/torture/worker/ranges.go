@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
@@ -19,7 +20,10 @@ import (
 )
 
 // A Job is a range of each of some partitions. Its answer is where their chains end, or null if it failed.
-type Job struct{ From, Until map[int32]int64 }
+type Job struct {
+	From, Until map[int32]int64
+	Turn        *int32 // in place of those, a partition to read some of with a plain lease; the answer says only that it is over
+}
 
 // Partitions returns the job's, in order.
 func (j Job) Partitions() []int32 { return slices.Sorted(maps.Keys(j.From)) }
@@ -48,11 +52,16 @@ func (w *worker) takeJobs(ctx context.Context, builder *segment.Builder) error {
 			return err
 		}
 		pauseAfter := upTo(random, 100*time.Millisecond)
-		pauses := random.IntN(4) == 0
+		pauses, own := random.IntN(4) == 0, rand.New(rand.NewPCG(random.Uint64(), 0))
 		jobs.Go(func() {
 			defer conn.Close() //nolint:errcheck // The controller asks again.
 			var job Job
-			if json.NewDecoder(conn).Decode(&job) == nil {
+			switch {
+			case json.NewDecoder(conn).Decode(&job) != nil:
+			case job.Turn != nil:
+				w.takeTurn(ctx, *job.Turn, own)
+				_ = json.NewEncoder(conn).Encode(nil)
+			default:
 				_ = json.NewEncoder(conn).Encode(w.do(ctx, builder, job, pauses, pauseAfter)) // Likewise.
 			}
 		})

@@ -46,32 +46,40 @@ func (w *worker) openBucket(ctx context.Context) (segment.Store, error) {
 	}
 }
 
-func (w *worker) openStore(ctx context.Context) (store segment.Store, err error) {
+// A deleter is a store from which a builder can take a file back, as both of klease's are.
+type deleter interface {
+	segment.Store
+	Delete(ctx context.Context, name string) error
+}
+
+func (w *worker) openStore(ctx context.Context) (_ segment.Store, err error) {
+	var opened segment.Store
 	dir := filepath.Join(w.Dir, StoreDir)
 	if w.Bucket != nil {
-		store, err = w.openBucket(ctx)
+		opened, err = w.openBucket(ctx)
 	} else {
-		store, err = segment.OpenDir(dir)
+		opened, err = segment.OpenDir(dir)
 	}
+	store, _ := opened.(deleter)
 	if w.Overwrite {
 		store = overwriting{store, dir}
 	}
 	store = witnessed{store, w.log}
 	if w.Faults {
-		store = &faulty{Store: store, log: w.log, random: w.random(0)}
+		store = &faulty{deleter: store, log: w.log, quickPrune: w.QuickPrune, random: w.random(0)}
 	}
 	return store, err
 }
 
 // witnessed puts a file in the history before the builder can learn that it is there.
 type witnessed struct {
-	segment.Store
+	deleter
 	log *history.Log
 }
 
 func (s witnessed) Create(ctx context.Context, name string, write func(io.Writer) error) error {
 	s.log.Add(history.Event{Kind: history.Creating, Text: name})
-	err := s.Store.Create(ctx, name, write)
+	err := s.deleter.Create(ctx, name, write)
 	if err == nil {
 		s.log.Add(history.Event{Kind: history.Created, Text: name})
 	}
@@ -79,19 +87,25 @@ func (s witnessed) Create(ctx context.Context, name string, write func(io.Writer
 }
 
 func (s witnessed) Open(ctx context.Context, name string) (segment.File, error) {
-	f, err := s.Store.Open(ctx, name)
+	f, err := s.deleter.Open(ctx, name)
 	if err == nil {
 		s.log.Add(history.Event{Kind: history.Stored, Text: name})
 	}
 	return f, err
 }
 
+func (s witnessed) Delete(ctx context.Context, name string) error {
+	s.log.Add(history.Event{Kind: history.Deleting, Text: name})
+	return s.deleter.Delete(ctx, name)
+}
+
 var errInjected = errors.New("an injected failure")
 
 // faulty fails some calls, and is slow in others.
 type faulty struct {
-	segment.Store
-	log *history.Log
+	deleter
+	log        *history.Log
+	quickPrune bool
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -115,16 +129,25 @@ func (s *faulty) Create(ctx context.Context, name string, write func(io.Writer) 
 	if s.strikes(10, "store is slow") {
 		pause(ctx, time.Duration(s.roll(400))*time.Millisecond)
 	}
+	// A freeze seldom falls just before or after the builder's last check of the chain, which is the end of write.
+	const throughPrune = 2 * SessionTimeout
 	switch {
+	case s.quickPrune && s.strikes(1, "writer stalls before its last check"):
+		pause(ctx, throughPrune)
+	case s.quickPrune && s.strikes(2, "writer stalls after its last check"):
+		return s.deleter.Create(ctx, name, func(w io.Writer) error {
+			defer pause(ctx, throughPrune)
+			return write(w)
+		})
 	case s.strikes(4, "store fails before the write"):
 		return errInjected
 	case s.strikes(4, "store fails after the write"):
-		_ = s.Store.Create(ctx, name, write) // The outcome is what gets lost.
+		_ = s.deleter.Create(ctx, name, write) // The outcome is what gets lost.
 		return errInjected
-	case s.strikes(4, "store fails, and the write lands later"):
+	case !s.quickPrune && s.strikes(4, "store fails, and the write lands later"): // Past a prune, nobody would be left to take it back.
 		return s.createLater(name, write)
 	}
-	return s.Store.Create(ctx, name, write)
+	return s.deleter.Create(ctx, name, write)
 }
 
 // createLater makes a rival of the builder's own past. Its error is one that ends the assignment,
@@ -135,7 +158,7 @@ func (s *faulty) createLater(name string, write func(io.Writer) error) error {
 		return err
 	}
 	time.AfterFunc(time.Duration(s.roll(2000))*time.Millisecond, func() {
-		_ = s.Store.Create(context.Background(), name, func(w io.Writer) error { // Nobody is left to hear.
+		_ = s.deleter.Create(context.Background(), name, func(w io.Writer) error { // Nobody is left to hear.
 			_, err := w.Write(file.Bytes())
 			return err
 		})
@@ -147,20 +170,20 @@ func (s *faulty) Open(ctx context.Context, name string) (segment.File, error) {
 	if s.strikes(2, "store fails a read") {
 		return nil, errInjected
 	}
-	return s.Store.Open(ctx, name)
+	return s.deleter.Open(ctx, name)
 }
 
 func (s *faulty) List(ctx context.Context, prefix, after string) iter.Seq2[string, error] {
 	if s.strikes(2, "store fails a read") {
 		return func(yield func(string, error) bool) { yield("", errInjected) }
 	}
-	return s.Store.List(ctx, prefix, after)
+	return s.deleter.List(ctx, prefix, after)
 }
 
 // overwriting is a planted bug: the last writer of a segment wins. It leaves the manifest
 // alone, and so gets past the builder's own check of the store.
 type overwriting struct {
-	segment.Store
+	deleter
 	dir string
 }
 
@@ -168,5 +191,5 @@ func (s overwriting) Create(ctx context.Context, name string, write func(io.Writ
 	if strings.HasSuffix(name, ".parquet") {
 		_ = os.Remove(filepath.Join(s.dir, name)) // Mostly there is none.
 	}
-	return s.Store.Create(ctx, name, write)
+	return s.deleter.Create(ctx, name, write)
 }

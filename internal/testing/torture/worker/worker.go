@@ -64,6 +64,8 @@ type Spec struct {
 	Protocol            Protocol
 	Static              bool
 	Controlled          bool // its builder takes jobs, and joins no group
+	Turns               bool // its leases are turns at chosen partitions, and join no group
+	QuickPrune          bool // a segment is pruned within a freeze
 	NoBuilder           bool // the commands do the building
 	Backlog             bool // its builder has large segments and little memory
 	Retry               bool // it runs package retry too
@@ -83,6 +85,8 @@ type worker struct {
 	log  *history.Log
 	pool *pool.Pool
 	ids  atomic.Int64 // of leases and claims
+
+	turns sync.Map // a *sync.Mutex for each partition, so that a worker's turns at it do not overlap in the history
 }
 
 // Run works until ctx is done, and then stops cleanly.
@@ -110,19 +114,20 @@ func Run(ctx context.Context, spec Spec, logger *slog.Logger) (err error) {
 	}
 
 	var loops sync.WaitGroup
-	if w.Controlled {
+	if w.Controlled || w.Turns {
 		loops.Go(func() {
 			if err := w.takeJobs(ctx, builder); err != nil {
 				w.log.Add(history.Event{Kind: history.Broke, Text: err.Error()})
 			}
 		})
-	} else if !w.NoBuilder {
+	}
+	if !w.Controlled && !w.NoBuilder {
 		loops.Go(func() { w.build(ctx, builder) })
 	}
 	if w.Retry {
 		loops.Go(func() { w.retry(ctx) })
 	}
-	for i := range contenders {
+	for i := 0; i < contenders && !w.Turns; i++ {
 		loops.Go(func() { w.contend(ctx, w.random(2+i)) })
 	}
 	loops.Wait()
