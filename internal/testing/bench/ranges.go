@@ -12,15 +12,25 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )
 
-const fetchedPerUsed = "records fetched for each one used"
+const fetchedPerUsed, requestsPerRange = "records fetched for each one used", "requests other than fetches"
 
 // fetched counts the records that a client has been sent, whatever becomes of them.
-type fetched struct{ atomic.Int64 }
+type fetched struct {
+	atomic.Int64
+	requests atomic.Int64 // of other kinds
+}
+
+func (f *fetched) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if kmsg.Key(key) != kmsg.Fetch {
+		f.requests.Add(1)
+	}
+}
 
 func (f *fetched) OnFetchBatchRead(_ kgo.BrokerMetadata, _ string, _ int32, m kgo.FetchBatchMetrics) {
 	f.Add(int64(m.NumRecords))
@@ -38,7 +48,10 @@ func readRanges(t *topic, count *fetched, read rangeReader) (figures, error) {
 			return nil, err
 		}
 	}
-	return figures{micros: quantile(watch.laps, 0.5), fetchedPerUsed: float64(count.Load()) / float64(from)}, nil
+	return figures{
+		micros: quantile(watch.laps, 0.5), fetchedPerUsed: float64(count.Load()) / float64(from),
+		requestsPerRange: float64(count.requests.Load()*taskRecords) / float64(from),
+	}, nil
 }
 
 // assigned returns a bare franz-go consumer of partition 0.
@@ -53,14 +66,21 @@ func (b *bench) ranges(ctx context.Context) error {
 		return err
 	}
 	const title, kept, recreated = "From one range to the next", "franz-go, never closed", "franz-go, recreated"
-	r, err := b.race(ctx, title,
-		contender{"klease", func(ctx context.Context) (figures, error) {
+	leases := func(name string, grouped, told bool) contender {
+		return contender{name, func(ctx context.Context) (figures, error) {
 			var count fetched
-			key := pool.Key{Topic: t.name, Cluster: strings.Join(b.brokers, ",")}
+			key := b.key(t)
+			if !grouped {
+				key.Group = ""
+			}
 			return withPool([]kgo.Opt{kgo.WithHooks(&count)}, func(p *pool.Pool) (figures, error) {
-				return readRanges(t, &count, func(from int64, watch *stopwatch) error { return leaseRange(ctx, p, key, from, watch) })
+				return readRanges(t, &count, func(from int64, watch *stopwatch) error { return leaseRange(ctx, p, key, from, told, watch) })
 			})
-		}},
+		}}
+	}
+	r, err := b.race(ctx, title,
+		leases("klease", false, true), leases("klease, no From", false, false),
+		leases("klease, a Group", true, true), leases("klease, a Group and no From", true, false),
 		contender{kept, func(ctx context.Context) (figures, error) {
 			var count fetched
 			client, err := b.assigned(t.name, 0, kgo.WithHooks(&count))
@@ -90,8 +110,12 @@ func (b *bench) ranges(ctx context.Context) error {
 	return b.coldStart(ctx, t)
 }
 
-func leaseRange(ctx context.Context, p *pool.Pool, key pool.Key, from int64, watch *stopwatch) error {
-	l, err := p.Acquire(ctx, key, pool.Partitions(0), pool.From(map[int32]int64{0: from}), pool.Until(map[int32]int64{0: from + taskRecords}))
+func leaseRange(ctx context.Context, p *pool.Pool, key pool.Key, from int64, told bool, watch *stopwatch) error {
+	var begin pool.Option
+	if told {
+		begin = pool.From(map[int32]int64{0: from})
+	}
+	l, err := p.Acquire(ctx, key, pool.Partitions(0), begin, pool.Until(map[int32]int64{0: from + taskRecords}))
 	if err != nil {
 		return err
 	}
