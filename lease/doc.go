@@ -10,6 +10,8 @@
 //   - A failed commit is kept. It is tried again with backoff, held or idle, and before the
 //     consumer closes; after that the pool's journal carries it to the next consumer.
 //   - A stale commit is never begun. Marks belong to one period of owning a partition.
+//   - Only a holder's own From, Resume or Seek moves a commit back, also on chosen partitions
+//     at which processes take turns.
 //   - A stale handle is harmless. On an ended lease, Release does nothing and all else gives [ErrEnded].
 //   - The holder learns of a rebalance, through its claims, and delays it by one short commit at most,
 //     unless it has asked for a grace in which to save its work.

@@ -7,6 +7,7 @@ import (
 )
 
 // Start says where a partition begins when the group has no commit for it. The zero value is [Earliest].
+// For a segment builder it says where a partition with no segment begins, and only [Latest] heeds a commit.
 //
 // [Latest] and [At] are resolved when the consumer opens, and committed before the first record is
 // delivered. A partition that is added while the consumer is open starts at its beginning.

@@ -62,12 +62,14 @@ type ConsumerConfig struct {
 	// These are refused: ConsumeRegex, ConsumePartitions, ShareGroup, TransactionalID,
 	// AutoCommitMarks and GreedyAutoCommit.
 	//
+	// A segment builder's member adds its output to the ClientID.
+	//
 	// Hooks see every consumer that is opened with these options, so use none that expects a single
 	// client, such as kprom; package metrics takes its place. A consumer has two clients, one that
 	// fetches and one for all else. Hooks hear of the requests of both, and only of the first's opening and closing.
 	Options []kgo.Opt
 
-	// Start says where a partition with no commit begins. The default is its earliest record.
+	// Start says where a partition with no commit begins, or under a builder one with no segment. The default is its earliest record.
 	Start lease.Start
 
 	// SkipGaps logs, counts and goes on when retention has overtaken the reader. By default

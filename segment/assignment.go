@@ -23,7 +23,8 @@ type Assignment struct {
 	// From says where chosen partitions begin, but the chain wins. If it is past From, reading goes on
 	// from its end, and the Result also lists the segments that are stored of the range, so an assignment
 	// can be sent twice. If it ends before From, that is a [*GapError], so a partition's ranges go one
-	// at a time. An empty chain begins at From, and lists the offsets before as skipped.
+	// at a time. An empty chain begins at From, and lists the offsets before as skipped. A range
+	// that the chain skips, or whose segments were all deleted, is an error: it needs another Store.
 	From map[int32]int64
 
 	// Until says where chosen partitions end, excluded. The assignment ends when all are stored that

@@ -12,6 +12,11 @@ import (
 // A Store keeps files that never change, under slash-separated names.
 // Exactly-once rests on Create: of all writers of one name, in any process, one wins.
 //
+// A Store whose segments are ever deleted should have this method too, as klease's own do. With it a
+// writer takes back a file that it has published after the chain was pruned past it; without, that is an error.
+//
+//	Delete(ctx context.Context, name string) error
+//
 // A Store is used from many goroutines. Package segmenttest checks one against these rules.
 type Store interface {
 	// Create stores what write writes, whole and durable or not at all. A taken name gives
