@@ -83,7 +83,8 @@ func (o options) wanted() map[string]int {
 	want(o.compaction, check.RecordCompacted, check.BatchCompacted)
 	want(o.retry, check.HandledAtOnce, check.HandledLast, check.DeadLetter)
 	want(o.prune > 0, check.SegmentPruned)
-	want(o.prunesQuickly() && !o.noFaults && o.duration >= 2*time.Minute, check.NameWasPruned, check.TakenBack) // A short run may miss them.
+	// A short run may miss these, and a group seldom moves a partition away from a writer that only stalls.
+	want(o.prunesQuickly() && o.controlled && !o.noFaults && o.duration >= 5*time.Minute, check.NameWasPruned, check.TakenBack)
 	want(o.lateCommits, check.CommitLowered, check.MendedQuietly)
 	return wanted
 }

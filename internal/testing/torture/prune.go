@@ -66,9 +66,16 @@ func (p *pruner) once(ctx context.Context, patience time.Duration) (whole bool, 
 	case turns%2 == 0 && turns == p.storeTurns.Load(): // The store was up all along.
 		return false, fmt.Errorf("klease prune: %w: %s", err, &out)
 	}
-	err = p.look(ctx)
+	whole, hadLate := outcome.Text == history.Whole, p.hasLateFile()
+	if err = p.look(ctx); hadLate || p.hasLateFile() {
+		outcome.Text = "" // Such a file is young, and rightly keeps the prune from the older ones after it.
+	}
 	p.log.Add(outcome)
-	return outcome.Text == history.Whole, err
+	return whole, err
+}
+
+func (p *pruner) hasLateFile() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(p.listing)), func(name string) bool { return p.gone[name] })
 }
 
 // look puts in the history what has gone since the last look.
