@@ -38,6 +38,23 @@ func TestLatestIsFixedAtOpeningAndCommittedBeforeTheFirstRecord(t *testing.T) {
 	kt.Equal(t, "the commit", topic.Committed(0), 10)
 }
 
+func TestAStartFromTheJournalGivesWayToACommit(t *testing.T) {
+	t.Parallel()
+	topic := kt.Start(t).NewTopic(1)
+	topic.Produce(10, 0)
+	p := startingAt(t, lease.Latest())
+	p.Wire.RefuseCommits()
+	l := p.Lease(topic.Key)
+	_, err := l.Poll(kt.Context(t), 0)
+	kt.Is(t, err, lease.ErrCommitPending)
+	l.Release()
+	p.ReapIdle()
+	p.Wire.Heal()
+	topic.SetCommit(0, 3)
+	topic.Produce(1, 0)
+	kt.Equal(t, "the first offset", kt.NextOffset(t, p.Lease(topic.Key)), 3)
+}
+
 func TestAtBeginsAtTheTimeOrAtTheEnd(t *testing.T) {
 	t.Parallel()
 	topic := kt.Start(t).NewTopic(3)

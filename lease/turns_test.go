@@ -197,3 +197,74 @@ func TestEachTryOfACommitLooksFirst(t *testing.T) {
 		}
 	}
 }
+
+func TestGoingToTheLogsStartLeavesTheCommitUntilThereIsAMark(t *testing.T) {
+	t.Parallel()
+	a, _, topic := rivals(t)
+	turn(t, a, topic.Key)
+	topic.DeleteBelow(0, 8)
+	l := a.Lease(topic.Key, pool.Partitions(0), pool.From(offsets{0: pool.LogStart}))
+	kt.Read(t, l, 1)
+	kt.Must(t, l.Commit(kt.Context(t)))
+	kt.Equal(t, "the commit", topic.Committed(0), 100)
+}
+
+func TestTheLogsStartIsForOneLeaseInAGroupToo(t *testing.T) {
+	t.Parallel()
+	a, _, topic := rivals(t)
+	topic.SetCommit(0, 700)
+	l := a.Lease(topic.Key, pool.Resume(func(context.Context, int32) (int64, bool, error) { return pool.LogStart, true, nil }))
+	kt.Claims(t, l, 1)
+	l.Release()
+	l = a.Lease(topic.Key)
+	kt.Read(t, l, 10)
+	kt.Must(t, errors.Join(l.MarkAll(), l.Commit(kt.Context(t))))
+	kt.Equal(t, "the commit", topic.Committed(0), 710)
+}
+
+func TestAStartThatIsCommittedLateDoesNotJumpARivalsCommit(t *testing.T) {
+	t.Parallel()
+	topic := kt.Start(t).NewTopic(1)
+	latest := func() *kt.Process {
+		return kt.NewProcessWith(t, pool.Config{}, pool.ConsumerConfig{Start: lease.Latest()})
+	}
+	a, b := latest(), latest()
+	b.Lease(topic.Key, pool.Partitions(0)).Release() // B's Latest is 0.
+	topic.Produce(1000, 0)
+	a.Wire.RefuseCommits()
+	l := a.Lease(topic.Key, pool.Partitions(0)) // A's is 1000.
+	_, err := l.Poll(kt.Context(t), 0)
+	kt.Is(t, err, lease.ErrCommitPending)
+	l.Release()
+	kt.Equal(t, "B's start", turn(t, b, topic.Key), 0)
+	a.Wire.Heal()
+	advance(t, a, 20*time.Second)
+	kt.Equal(t, "the commit", topic.Committed(0), 100)
+	kt.Equal(t, "A's start", turn(t, a, topic.Key), 100)
+}
+
+func TestAFromThatGoesBackStandsWithNoCommitBeforeTheRelease(t *testing.T) {
+	t.Parallel()
+	a, b, topic := rivals(t)
+	turn(t, a, topic.Key)
+	for range 3 {
+		turn(t, b, topic.Key)
+	}
+	// Nobody has a turn after this one.
+	l := a.Lease(topic.Key, pool.Partitions(0), pool.From(offsets{0: 0}))
+	finish(t, l, 50)
+	l.Release()
+	kt.Equal(t, "the next start", turn(t, a, topic.Key), 50)
+}
+
+func TestAMarkFromAnEarlierTurnDoesNotUndoARivalsMoveBack(t *testing.T) {
+	t.Parallel()
+	a, b, topic := rivals(t)
+	topic.SetCommit(0, 500)
+	l := a.Lease(topic.Key, pool.Partitions(0), pool.From(offsets{0: 500}))
+	finish(t, l, 100)
+	l.Release()
+	turn(t, b, topic.Key, pool.From(offsets{0: 0}))
+	advance(t, a, 20*time.Second)
+	kt.Equal(t, "B's next start", turn(t, b, topic.Key), 100)
+}

@@ -34,6 +34,8 @@ type leases struct {
 	timer   *timers.Timer
 	lastUse time.Time // if there is a lease timeout
 	turn    int       // where Poll looks first, so that partitions take turns
+
+	toLogStart bool // the latest has sent a partition there, which does not hold for the next
 }
 
 // Lease begins a lease. The pool calls it only when there is none.
@@ -43,7 +45,8 @@ func (c *Consumer) Lease(t *Terms) *Lease {
 	c.leases.count++
 	l.reused, c.lease = c.leases.count > 1, l
 	c.census.leasedLocked(t.Output)
-	if c.unfenced() {
+	if c.unfenced() || c.leases.toLogStart {
+		c.leases.toLogStart = false
 		for p := range c.parts.all() {
 			p.HandOver()
 		}

@@ -161,6 +161,7 @@ func (l *Lease) beginLocked(p *owned, asked partition.Ticket, a Answer) {
 	resumed := partition.Resumed{Ticket: asked, Mark: kafka.NoOffset, Read: a.Read, Epoch: a.Epoch, Mirrors: l.terms.Mirrors, Output: l.c.census.writer.ID}
 	if a.OK {
 		resumed.Mark = a.Next
+		l.c.leases.toLogStart = l.c.leases.toLogStart || a.Next == partition.LogStart
 	}
 	if l.c.stepLocked(p, resumed); p.claim == nil && p.Claimed() {
 		l.claimLocked(p).resumed = a.OK

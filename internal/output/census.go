@@ -62,7 +62,8 @@ func byArrival(a, b Writer) int {
 	return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.ID, b.ID), cmp.Compare(a.shortPath(), b.shortPath()))
 }
 
-// CameLater reports whether a rival was there before any writer to our output. Both sides agree on that, whatever their clocks.
+// CameLater reports whether a rival was there before any writer to our output. Both sides agree on that, whatever
+// their clocks, unless a consumer has changed its output since it joined. Then both may leave.
 func (c Census) CameLater(ours Output) bool {
 	return len(c.Rivals) > 0 && byArrival(c.Rivals[0], Writer{ours, c.since}) < 0
 }

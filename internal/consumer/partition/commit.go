@@ -18,6 +18,8 @@ type commitState struct {
 	failedAt int64
 
 	moved      bool // a holder has put the mark where it is, and nothing has been committed since
+	back       bool // that was below the commit, and there has been no look since
+	start      bool // the mark is only where Latest or At begins, and stands for no work
 	atLogStart bool // the mark is 0 and stands for the log's start, wherever that is, so it is not committed
 }
 
@@ -52,16 +54,19 @@ func (p *Partition) mayReplace(found Found) bool {
 	switch {
 	case found.Ours || found.Offset == kafka.NoOffset:
 		return true
+	case p.commit.start:
+		return false
 	case found.Offset <= p.mark.Offset:
 		// Going forward is safe, unless it would undo another's move back, for a holder that has left.
-		return found.Offset >= p.committed || p.claim.live || p.commit.moved || p.mirrors
+		return found.Offset >= p.committed || p.claim.live || p.commit.back || p.mirrors
 	case !p.commit.moved:
 		return false
 	case p.mirrors && found.Output == p.output:
 		return false // Another builder of the same store has only got further.
 	default:
-		// Once the claim has ended, a commit that is news may have come after the holder's move.
-		return p.claim.chose || found.Offset == p.committed
+		// Once the claim has ended, a commit that is news may have come after the holder's move. One
+		// who has gone back on purpose gets the benefit of that doubt, at the first look.
+		return p.claim.chose || p.commit.back || found.Offset == p.committed
 	}
 }
 
@@ -77,7 +82,8 @@ func (p *Partition) Look() Look { return Look{p.Period(), p.commits, p.leases} }
 // HandOver says that another lease begins. On chosen partitions, somebody else may have had a turn since the last.
 func (p *Partition) HandOver() {
 	p.leases++
-	p.stale = p.cfg.Unfenced && p.stage > FetchingCommit
+	leftAtLogStart := p.commit.atLogStart && p.commit.moved && !p.cfg.NoGroup // That was for the last holder alone.
+	p.stale = (p.cfg.Unfenced || leftAtLogStart) && p.stage > FetchingCommit
 }
 
 // Stale reports whether the next claim needs a CommitSeen first, unless its holder says where it begins.
@@ -100,9 +106,13 @@ func (p *Partition) seen(a CommitSeen) {
 		p.pend()
 	case p.commit.pending && p.cfg.Unfenced:
 		failing := p.Failing()
-		if !p.mayReplace(found) {
+		if start := p.commit.start; !p.mayReplace(found) {
 			p.commit, p.claim.chose = commitState{failedAt: kafka.NoOffset}, false
+			if start {
+				p.giveUpStart(found)
+			}
 		}
+		p.commit.back = false
 		if p.unverified != nil && found.Offset != p.committed { // The mark to fall back on was not meant to replace this one.
 			p.unverified.commit.moved = false
 		}
@@ -116,7 +126,16 @@ func (p *Partition) seen(a CommitSeen) {
 	}
 }
 
-// follow has a lease begin at the group's commit, as it would on a new consumer, unless a pending mark comes after that.
+// giveUpStart has the partition begin at a rival's commit. Nothing has been delivered, so a claim can begin anew.
+func (p *Partition) giveUpStart(found Found) {
+	if p.claim.live {
+		p.emit(EndClaim{Cause: ErrMoved})
+		p.endClaim()
+	}
+	p.moveTo(found.Position, found.Position)
+}
+
+// follow has a lease begin at the group's commit, if there is one, unless a pending mark comes after that.
 func (p *Partition) follow(found Found) {
 	if p.commit.pending || !p.Placed() {
 		return
@@ -143,7 +162,8 @@ func (p *Partition) confirm(a Committed) {
 	if p.commit.atLogStart { // It was under way when the holder went there.
 		return
 	}
-	p.commit.pending, p.commit.moved, p.claim.chose = p.mark.Offset != a.Offset, false, false
+	p.commit.pending, p.claim.chose = p.mark.Offset != a.Offset, false
+	p.commit.moved, p.commit.back, p.commit.start = false, false, false
 	if p.Failing() {
 		if a.Offset >= p.commit.failedAt || !p.commit.pending {
 			p.commit.failedAt = kafka.NoOffset

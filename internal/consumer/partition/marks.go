@@ -37,9 +37,12 @@ func (m *marks) deliver(to kafka.Position, since int64) {
 	m.position = to
 }
 
+// maxSpans bounds the memory of a reader that never marks. Past it, a gap must be marked like a record.
+const maxSpans = 1 << 20
+
 // excuse records that the offsets of a batch that have no record need no mark.
 func (m *marks) excuse(b Batch) {
-	if int64(len(b.Records)) == b.Next.Offset-b.Start {
+	if int64(len(b.Records)) == b.Next.Offset-b.Start || len(m.done) >= maxSpans {
 		return
 	}
 	from := b.Start

@@ -129,7 +129,7 @@ func (w *world) everHad(what string, offset int64) {
 
 func (w *world) check() {
 	at := w.p.Offsets()
-	if w.moved = w.moved && at.Committed != at.Mark; at.Committed > at.Mark && !w.moved && !w.cfg.Unfenced && !at.AtLogStart && w.p.Claimable() {
+	if w.moved = w.moved && (at.Committed != at.Mark || w.p.Pending()); at.Committed > at.Mark && !w.moved && !w.cfg.Unfenced && !at.AtLogStart && w.p.Claimable() {
 		w.t.Fatalf("the commit is past the mark: %+v", at)
 	}
 	if at.Mark > at.Position || at.Position > at.Fetched || !w.p.Claimed() && at.Position != at.Mark {

@@ -6,6 +6,7 @@ import "github.com/klease-io/klease/internal/kafka"
 type turns struct {
 	ownMove   bool // the holder, or a truncation, has moved the mark, and no commit of that is known to have arrived
 	moveClaim bool // the claim that began with that move is still live
+	blind     bool // the move was to below the commit as it was known, and no look has followed
 	overtaken bool // the rival has committed since, and that claim has not seen it
 
 	begun int64 // the commit as the lease began, or less if it has gone back since
@@ -13,7 +14,9 @@ type turns struct {
 
 func (w *world) noteMove(ev Event, claimed bool, before Offsets) {
 	w.moveClaim = w.moveClaim && (!claimed || w.p.Claimed()) // A Seek's claim begins just after it.
-	moved := func(live bool) { w.turns = turns{ownMove: true, moveClaim: live} }
+	moved := func(live bool) {
+		w.moved, w.turns = true, turns{ownMove: true, moveClaim: live, blind: live && w.p.Offsets().Mark < before.Committed}
+	}
 	switch ev := ev.(type) {
 	case Sought:
 		if claimed {
@@ -28,7 +31,11 @@ func (w *world) noteMove(ev Event, claimed bool, before Offsets) {
 			moved(false)
 		}
 	case CommitSeen:
-		w.overtaken = w.overtaken && !w.moveClaim
+		w.overtaken = w.overtaken && !w.moveClaim && !w.blind && ev.Found.Offset != before.Committed
+		w.blind = w.blind && w.p.commit.back
+		if w.ownMove && w.p.Pending() { // The move stands, and checkWhoMovesItBack judges that.
+			w.begun = min(w.begun, w.p.Offsets().Mark)
+		}
 	case Committed:
 		if ev.Period == w.cfg.Period && !w.p.Pending() && !w.p.Offsets().AtLogStart && w.p.unverified == nil {
 			w.ownMove = false
@@ -58,6 +65,8 @@ func (w *world) checkWhoMovesItBack(c Commit) {
 	was := w.commit
 	w.begun = min(w.begun, c.Mark.Offset)
 	switch {
+	case w.cfg.Unfenced && w.p.commit.start && was.Offset != kafka.NoOffset && !was.Ours:
+		w.t.Fatalf("the start %+v replaces the commit %+v", c, was)
 	case c.Mark.Offset >= was.Offset || was.Ours && w.ownMove:
 	case !w.ownMove:
 		w.t.Fatalf("%+v moves the commit back from %+v, and no holder asked for that", c, was)

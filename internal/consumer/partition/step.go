@@ -162,14 +162,17 @@ func (p *Partition) place(a CommitFetched) {
 	p.stamped, p.inherited = a.Commit.Output, !a.Commit.Ours && !p.cfg.Unfenced
 	uncommitted := p.committed == kafka.NoOffset
 	// The journal's mark is still the next step if nobody has moved the commit past it or below its base.
-	if e := a.Journal; e != nil && e.Base <= p.committed && p.committed < e.Mark.Offset {
+	// Under Latest or At, one with no base is only the start, which gives way to any commit.
+	e := a.Journal
+	start := e != nil && e.Base == kafka.NoOffset && a.Start != LogStart
+	if e != nil && e.Base <= p.committed && p.committed < e.Mark.Offset && (uncommitted || !start) {
 		if p.moveTo(e.Mark, e.Mark); p.cfg.NoGroup {
 			return
 		}
 		p.pend()
 		p.commit.failedAt = e.Mark.Offset
-		if uncommitted && a.Start != LogStart {
-			p.stage = CommittingStart
+		if start {
+			p.stage, p.commit.start = CommittingStart, true
 		}
 		p.journal()
 		return
@@ -192,7 +195,7 @@ func (p *Partition) startAt(offset int64) {
 	p.moveTo(kafka.At(offset), kafka.At(offset))
 	p.stage = Reading
 	if !p.cfg.NoGroup {
-		p.stage = CommittingStart
+		p.stage, p.commit.start = CommittingStart, true
 		p.pend()
 	}
 }
@@ -337,7 +340,7 @@ func (p *Partition) toLogStart() {
 	if p.queue.next.Offset == 0 {
 		p.knownStart = anyStart
 	}
-	p.unverified, p.refutation, p.stale = nil, nil, false
+	p.unverified, p.refutation, p.stale, p.consent = nil, nil, false, false
 	p.commit = commitState{failedAt: kafka.NoOffset, moved: true, atLogStart: true}
 }
 
@@ -374,6 +377,7 @@ func (p *Partition) override(mark, position kafka.Position, sought bool) {
 		p.stage = Reading
 	}
 	p.commit.moved, p.commit.atLogStart, p.stale = true, false, false
+	p.commit.back, p.commit.start = at < p.committed, false
 	// On a chosen partition the commit may not be what we last knew it to be.
 	if p.commit.pending || at != p.committed || p.cfg.Unfenced && !p.mirrors {
 		p.pend()
@@ -396,6 +400,7 @@ func (p *Partition) verify(log kafka.Bounds) {
 
 	// A commit of the old mark may have been under way, and its answer was weighed against the new one.
 	p.commit, p.claim.chose = was.commit, false
+	p.commit.back = false // Any look meanwhile was its first.
 	if was.commit.pending {
 		p.pend()
 	}
@@ -514,7 +519,7 @@ func (p *Partition) truncate(reached kafka.Position, cut int64) {
 	if p.mark.Offset > cut {
 		// The commit follows, or the next reader would pass over the records that took these offsets.
 		p.override(kafka.At(cut), kafka.At(cut), false)
-		p.unverified = nil
+		p.unverified, p.commit.back = nil, false
 	}
 	p.restart(p.mark, p.mark)
 	p.refetch(p.mark)

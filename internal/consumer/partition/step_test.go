@@ -92,10 +92,10 @@ func strayed(offset int64) move {
 	return answer(func(t Ticket) Answer { return CommitStrayed{t, offset} })
 }
 
-// seen answers a look that began when that many commits had been confirmed.
-func seen(offset int64, commits uint64) move {
+// seen answers a look that began when one commit had been confirmed.
+func seen(offset int64) move {
 	return func(p *Partition) []Effect {
-		return p.Step(CommitSeen{Look{p.Period(), commits, p.leases}, Found{Position: kafka.At(offset)}})
+		return p.Step(CommitSeen{Look{p.Period(), 1, p.leases}, Found{Position: kafka.At(offset)}})
 	}
 }
 
@@ -140,13 +140,13 @@ func TestEachEventLeadsWhereTheDiagramSays(t *testing.T) {
 		"and the next claim reads on from there": {false, then(on(Sought{50}), take(0), checked(0, 10), rewind), Reading, [4]int64{0, 5, 5, 5}, "5", ""},
 		"a resume below the log is not sent":     {false, []move{begunAt(70), resumed(20, 0), refused, logIs(60, 100)}, Stalled, [4]int64{70, 70, 70, 70}, "", "Warn DropJournal"},
 
-		"a stray that lands late is mended":   {false, then(strayed(5), mark(8), committed(8), seen(5, 1)), Reading, [4]int64{5, 8, 8, 10}, "8", "ScheduleCommit"},
-		"also if it undoes a seek":            {false, then(strayed(5), on(Sought{2}), committed(2), seen(5, 1)), Reading, [4]int64{5, 2, 2, 2}, "2", "ScheduleCommit"},
-		"and whichever of several it is":      {false, then(strayed(5), strayed(7), mark(8), committed(8), seen(5, 1)), Reading, [4]int64{5, 8, 8, 10}, "8", "ScheduleCommit"},
-		"one of the mark does no harm":        {false, then(strayed(5), committed(5), seen(5, 1)), Reading, [4]int64{5, 5, 8, 10}, "", ""},
-		"another's commit is left alone":      {false, then(strayed(5), mark(8), committed(8), seen(9, 1)), Reading, [4]int64{8, 8, 8, 10}, "", ""},
-		"as is any, once strays have expired": {false, then(strayed(5), mark(8), committed(8), expired, seen(5, 1)), Reading, [4]int64{8, 8, 8, 10}, "", ""},
-		"a look that was overtaken is void":   {false, then(strayed(5), committed(5), mark(8), committed(8), seen(5, 1)), Reading, [4]int64{8, 8, 8, 10}, "", ""},
+		"a stray that lands late is mended":   {false, then(strayed(5), mark(8), committed(8), seen(5)), Reading, [4]int64{5, 8, 8, 10}, "8", "ScheduleCommit"},
+		"also if it undoes a seek":            {false, then(strayed(5), on(Sought{2}), committed(2), seen(5)), Reading, [4]int64{5, 2, 2, 2}, "2", "ScheduleCommit"},
+		"and whichever of several it is":      {false, then(strayed(5), strayed(7), mark(8), committed(8), seen(5)), Reading, [4]int64{5, 8, 8, 10}, "8", "ScheduleCommit"},
+		"one of the mark does no harm":        {false, then(strayed(5), committed(5), seen(5)), Reading, [4]int64{5, 5, 8, 10}, "", ""},
+		"another's commit is left alone":      {false, then(strayed(5), mark(8), committed(8), seen(9)), Reading, [4]int64{8, 8, 8, 10}, "", ""},
+		"as is any, once strays have expired": {false, then(strayed(5), mark(8), committed(8), expired, seen(5)), Reading, [4]int64{8, 8, 8, 10}, "", ""},
+		"a look that was overtaken is void":   {false, then(strayed(5), committed(5), mark(8), committed(8), seen(5)), Reading, [4]int64{8, 8, 8, 10}, "", ""},
 
 		"what is read again joins the queue":    {false, then(rewind, records(10, 12, 0), again(5, 8, 0), take(0)), Reading, [4]int64{0, 5, 12, 12}, "5", ""},
 		"but not if it falls short":             {false, then(rewind, again(5, 7, 0)), Reading, [4]int64{0, 5, 5, 5}, "5", ""},

@@ -52,11 +52,11 @@ func plants() []plant {
 		under: func(o *options) { o.prune, o.controlled, o.freezes, o.kills = 2*time.Second, true, 3, 1 },
 	}, {
 		name: "a turn that begins at a stale mark", rule: check.TurnStart, file: "internal/consumer/partition/commit.go",
-		edits: []edit{{"p.stale = p.cfg.Unfenced && p.stage > FetchingCommit", ""}},
+		edits: []edit{{"(p.cfg.Unfenced || leftAtLogStart)", "leftAtLogStart"}},
 		under: func(o *options) { o.turns, o.calmWorkers = true, true },
 	}, {
 		name: "a pending mark that replaces a later commit", rule: check.CommitRises, file: "internal/consumer/partition/commit.go",
-		edits: []edit{{"if !p.mayReplace(found) {", "if false {"}},
+		edits: []edit{{"!p.mayReplace(found) {", "false {"}},
 		under: func(o *options) { o.turns, o.calmWorkers = true, true },
 	}, {
 		name: "a skip past the log's start", rule: check.TrueGap, file: "internal/consumer/partition/step.go",
