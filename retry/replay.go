@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/seam"
@@ -68,7 +70,7 @@ func Replay(ctx context.Context, p *pool.Pool, cfg ReplayConfig) (ReplayResult, 
 	}
 	defer l.Release()
 
-	r := replay{cfg: cfg, lease: l, extra: seam.OfLease(l), result: ReplayResult{Groups: map[string]int64{}}}
+	r := replay{cfg: cfg, lease: l, extra: seam.OfLease(l), fresh: map[owner]bool{}, result: ReplayResult{Groups: map[string]int64{}}}
 	err = r.extra.During(ctx, r.run)
 	if l.Context().Err() != nil {
 		return r.result, err // The key may be another caller's by now.
@@ -86,10 +88,8 @@ type replay struct {
 	lease  *lease.Lease
 	extra  seam.Lease
 	writer *writer
-	ends   map[int32]int64 // of the partitions that are not finished
+	fresh  map[owner]bool // whose replay topics have never had a record
 	result ReplayResult
-
-	placeless bool // the replay's group has no commit, so this is the first replay or the last is forgotten
 }
 
 func (r *replay) run(ctx context.Context) (err error) {
@@ -101,30 +101,61 @@ func (r *replay) run(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("retry: finding the end of topic %q: %w", r.cfg.Topic, err)
 	}
+	if _, err := r.claims(ctx, bounds); err != nil {
+		return err
+	}
+	placeless := true // This is the first replay, or Kafka has forgotten the last.
+	for _, at := range r.extra.Offsets() {
+		placeless = placeless && at.Committed < 0
+	}
+	if placeless && !r.cfg.Again {
+		// All is read once first, since the first commit would make the next replay believe in a place.
+		if err := errors.Join(r.pass(ctx, bounds, r.refuseRepeats), r.lease.Rewind()); err != nil {
+			return err
+		}
+	}
+	return r.pass(ctx, bounds, r.batch)
+}
+
+func (r *replay) contested() error {
+	return fmt.Errorf("retry: another replay of topic %q is running, or this one lost its session; try again later", r.cfg.Topic)
+}
+
+func (r *replay) claims(ctx context.Context, bounds map[int32]lease.Bounds) ([]*lease.Claim, error) {
 	claims, err := r.lease.Claims(ctx)
+	if err == nil && len(claims) < len(bounds) {
+		err = r.contested()
+	}
+	return claims, err
+}
+
+// pass gives visit each batch, cut to the bounds.
+func (r *replay) pass(ctx context.Context, bounds map[int32]lease.Bounds, visit func(context.Context, lease.Batch) error) error {
+	claims, err := r.claims(ctx, bounds)
 	if err != nil {
 		return err
 	}
-	contested := fmt.Errorf("retry: another replay of topic %q is running, or this one lost its session; try again later", r.cfg.Topic)
-	if len(claims) < len(bounds) {
-		return contested
-	}
-
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	r.ends, r.placeless = map[int32]int64{}, true
+	contested, ends := r.contested(), map[int32]int64{} // of the partitions that are not finished
 	for _, c := range claims {
-		r.placeless = r.placeless && r.extra.OffsetsOf(c.Partition()).Committed < 0
 		if b := bounds[c.Partition()]; max(b.Start, c.Start()) < b.End {
-			r.ends[c.Partition()] = b.End
+			ends[c.Partition()] = b.End
 		}
 		defer context.AfterFunc(c.Context(), func() { cancel(contested) })()
 	}
-	for err == nil && len(r.ends) > 0 && !r.result.More {
+	for err == nil && len(ends) > 0 && !r.result.More {
 		var b lease.Batch
-		if b, err = poll(ctx, r.lease, r.extra.Log()); err == nil {
-			err = r.batch(ctx, b)
+		if b, err = poll(ctx, r.lease, r.extra.Log()); err != nil {
+			break
 		}
+		end := ends[b.Claim.Partition()]
+		if b.Next >= end {
+			delete(ends, b.Claim.Partition())
+			b.Claim.Pause()
+			b.Next, b.Records = end, slices.DeleteFunc(b.Records, func(record *kgo.Record) bool { return record.Offset >= end })
+		}
+		err = visit(ctx, b)
 	}
 	if errors.Is(err, lease.ErrClaimEnded) || err != nil && errors.Is(context.Cause(ctx), contested) {
 		return contested
@@ -133,15 +164,7 @@ func (r *replay) run(ctx context.Context) (err error) {
 }
 
 func (r *replay) batch(ctx context.Context, b lease.Batch) error {
-	end, unfinished := r.ends[b.Claim.Partition()]
-	if !unfinished || b.Next >= end {
-		delete(r.ends, b.Claim.Partition())
-		b.Claim.Pause()
-	}
 	for _, record := range b.Records {
-		if record.Offset >= end {
-			break
-		}
 		if r.cfg.Limit > 0 && r.result.Replayed == r.cfg.Limit {
 			r.result.More = true
 			return nil
@@ -153,7 +176,7 @@ func (r *replay) batch(ctx context.Context, b lease.Batch) error {
 			return err
 		}
 	}
-	return r.mark(b, min(b.Next, end))
+	return r.mark(b, b.Next)
 }
 
 func (r *replay) mark(b lease.Batch, next int64) error {
@@ -177,11 +200,6 @@ func (r *replay) handBack(ctx context.Context, record *kgo.Record) error {
 	if _, err := r.writer.width(ctx, topic); err != nil { // A dry run finds this out too.
 		return fmt.Errorf("retry: looking up topic %q, which group %q creates when it runs: %w", topic, l.owner.group, err)
 	}
-	if r.placeless && !r.cfg.Again && r.result.Groups[l.owner.group] == 0 {
-		if err := r.refuseRepeat(ctx, topic); err != nil {
-			return err
-		}
-	}
 	if !r.cfg.DryRun {
 		l.attempt, l.due = 1, time.Time{}
 		if err := r.writer.write(ctx, topic, l); err != nil {
@@ -193,19 +211,30 @@ func (r *replay) handBack(ctx context.Context, record *kgo.Record) error {
 	return nil
 }
 
-// refuseRepeat fails if a replay topic has ever had a record, which shows that this replay is not the first.
-func (r *replay) refuseRepeat(ctx context.Context, topic string) error {
+// refuseRepeats fails if a letter's replay topic has ever had a record, which shows that this replay is not the first.
+func (r *replay) refuseRepeats(ctx context.Context, b lease.Batch) error {
+	for _, record := range b.Records {
+		o := readLetter(record).owner
+		if o == (owner{}) || r.fresh[o] {
+			continue
+		}
+		switch used, err := r.wasUsed(ctx, o.replayTopic()); {
+		case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.TopicAuthorizationFailed): // handBack names that.
+		case err != nil:
+			return fmt.Errorf("retry: finding the end of topic %q: %w", o.replayTopic(), err)
+		case used:
+			return fmt.Errorf("retry: dead letters were replayed to topic %q before, but Kafka does not know how far, so they might be handled twice; "+
+				"set the offsets of group %q, or give --again (Again) to begin at the oldest", o.replayTopic(), replayGroupPrefix+r.cfg.Topic)
+		}
+		r.fresh[o] = true
+	}
+	return nil
+}
+
+func (r *replay) wasUsed(ctx context.Context, topic string) (used bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	ends, err := kadm.NewClient(r.writer.client).ListEndOffsets(ctx, topic)
-	if err := errors.Join(err, ends.Error()); err != nil {
-		return fmt.Errorf("retry: finding the end of topic %q: %w", topic, err)
-	}
-	for _, end := range ends[topic] {
-		if end.Offset > 0 {
-			return fmt.Errorf("retry: dead letters were replayed to topic %q before, but Kafka does not know how far, so they might be handled twice; "+
-				"set the offsets of group %q, or give --again (Again) to begin at the oldest", topic, replayGroupPrefix+r.cfg.Topic)
-		}
-	}
-	return nil
+	ends.Each(func(end kadm.ListedOffset) { used = used || end.Offset > 0 })
+	return used, errors.Join(err, ends.Error())
 }

@@ -99,6 +99,8 @@ func TestADryRunAndALimitLoseNothingAndNoReplayRepeatsAnother(t *testing.T) {
 
 func TestAReplayWhosePlaceKafkaHasForgottenRepeatsNothingUnlessToldTo(t *testing.T) {
 	s := newSource(t, 1)
+	s.create(s.name("dlt"))
+	s.put(s.name("dlt"), record("another program's")) // A refusal must not commit past it.
 	s.bury(3, 0)
 	s.replay(retry.ReplayConfig{})
 	deleted, err := s.Admin.DeleteGroup(kt.Context(t), "klease-replay/"+s.name("dlt"))
