@@ -16,6 +16,7 @@ import (
 
 	"github.com/klease-io/klease/internal/backoff"
 	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/output"
 	"github.com/klease-io/klease/internal/seam"
 )
 
@@ -134,6 +135,13 @@ func (a *archive) create(ctx context.Context, name string, write func(io.Writer)
 
 // createIf runs check once the content is written, just before the file would get its name. If that fails, there is no file.
 func (a *archive) createIf(ctx context.Context, name string, write func(io.Writer) error, check func() error) error {
+	// A user's store may take one call at a time, so only klease's own are asked from within Create.
+	if output.At(a.store).Path == "" {
+		if err := check(); err != nil {
+			return err
+		}
+		check = func() error { return nil }
+	}
 	var written bool
 	var writeErr, checkErr error
 	err := a.store.Create(ctx, name, func(w io.Writer) error {

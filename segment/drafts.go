@@ -27,7 +27,7 @@ type drafts struct {
 	sealed      int   // drafts that wait for the store
 	sealedBytes int64
 
-	notedCommit bool
+	notedCommit map[int32]bool
 }
 
 // A draft is a segment that is not yet published. Once sealed it does not change.
@@ -43,7 +43,7 @@ type draft struct {
 func newDrafts(s *scope, b *Builder) *drafts {
 	ds := &drafts{
 		scope: s, builder: b, starts: map[int32]start{}, tails: map[int32]*tail{}, kept: map[int32]*tail{},
-		ends: map[int32]int64{},
+		ends: map[int32]int64{}, notedCommit: map[int32]bool{},
 	}
 	ds.rota = ds.newRota()
 	return ds

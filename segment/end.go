@@ -219,7 +219,7 @@ func (w *endWatch) dropBare(ctx context.Context, bare []int32) error {
 // It leaves out those for which that is not known yet.
 func (w *endWatch) startsOf(ctx context.Context, bare []int32) (map[int32]int64, error) {
 	if !w.job.chooses() {
-		return w.startsInGroup(ctx, bare)
+		return w.origins(ctx, bare) // The rule that the partitions' owners apply, whichever members those are.
 	}
 	starts, claimed := map[int32]int64{}, w.inner.Offsets()
 	for _, partition := range bare {
@@ -228,15 +228,4 @@ func (w *endWatch) startsOf(ctx context.Context, bare []int32) (map[int32]int64,
 		}
 	}
 	return starts, nil
-}
-
-// startsInGroup applies the rule that the partitions' owners apply, whichever members those are.
-func (w *endWatch) startsInGroup(ctx context.Context, bare []int32) (map[int32]int64, error) {
-	starts, err := w.origins(ctx, bare)
-	if conclusive(err) {
-		return nil, err
-	}
-	commits, err := w.inner.Commits(ctx, slices.DeleteFunc(slices.Clone(bare), func(partition int32) bool { return starts[partition] != atCommit }))
-	maps.Copy(starts, commits)
-	return starts, err
 }

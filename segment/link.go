@@ -24,7 +24,7 @@ import (
 // A link is the segment that a draft follows. It has no Name if the draft is its chain's first.
 type link struct {
 	Info
-	remembered bool // it is from an earlier assignment, and may have been written anew since
+	remembered bool // it is from an earlier assignment
 }
 
 var (
@@ -98,15 +98,10 @@ func (a *archive) confirm(ctx context.Context, chain chainID, after link, info I
 }
 
 // checkLink gives errOvertaken unless the segment may follow after.
-func (a *archive) checkLink(ctx context.Context, chain chainID, after link, info Info) (err error) {
+func (a *archive) checkLink(ctx context.Context, chain chainID, after link, info Info) error {
 	if after.Name != "" {
-		var there bool
-		if after.remembered {
-			there, err = a.holds(ctx, chain, after.Info)
-		} else {
-			there, err = a.exists(ctx, after.Name)
-		}
-		if there || err != nil {
+		// The name alone will not do, since another late writer may have left a file under it.
+		if there, err := a.holds(ctx, chain, after.Info); there || err != nil {
 			return err
 		}
 		if after.remembered {

@@ -63,6 +63,9 @@ func (s *scope) checkRange(ctx context.Context, store *archive, partition int32,
 	if !ranged && bounded {
 		return s.checkUntil(ctx, store, partition, last, until)
 	}
+	if !ranged && s.job.StopAtEnd && s.inner.Start().IsTime() {
+		return s.checkUntil(ctx, store, partition, last, last.End)
+	}
 	stored, err := s.listStored(ctx, store, partition, last)
 	if err == nil && bounded && from < until && until <= last.End && len(stored) == 0 {
 		return &absentError{partition, Range{from, until}, wereDeleted}

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -70,6 +71,9 @@ type sleeper struct {
 	written bool
 	sleep   func()
 }
+
+// Location makes it pass for one of klease's stores, which are asked about the chain from within Create.
+func (sleeper) Location() (host, path string) { return "", "asleep" }
 
 func (s sleeper) Create(ctx context.Context, name string, write func(io.Writer) error) error {
 	if place, ok := layout.Parse(name); !ok || place.Start != s.at {
@@ -221,4 +225,56 @@ func (o omitting) List(ctx context.Context, prefix, after string) iter.Seq2[stri
 			}
 		}
 	}
+}
+
+func TestAFileThatOneSleeperLeftDoesNotVouchForAnother(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	s.Produce(340, 0)
+	asleep, wake := make(chan struct{}), make(chan struct{})
+	slow := sleeper{s.store, 30, false, sync.OnceFunc(func() { close(asleep); <-wake })}
+	wait := s.start(s.builder(kt.NewProcess(t).Pool, segment.Config{Store: deletingSleeper{slow, s.store.(deleter)}, MaxRows: 30}), segment.Assignment{StopAtEnd: true})
+	<-asleep
+	s.overtake()
+	// Another sleeper's first segment, 0-17, lands, and its writer is killed before the second check.
+	other := newSite(t, s.Topic).inAnotherGroup()
+	other.mustRun(other.builder(kt.NewProcess(t).Pool, segment.Config{}), rangeOf(0, 17))
+	file, err := os.ReadFile(other.path(0))
+	kt.Must(t, errors.Join(err, os.WriteFile(s.path(0), file, 0o600)))
+	close(wake)
+	kt.Must(t, wait().err)
+	var starts []int64
+	for name := range s.store.List(t.Context(), layout.ChainPrefix(s.Key.Topic, 0), "") {
+		place, _ := layout.Parse(name)
+		starts = append(starts, place.Start)
+	}
+	kt.Equal(t, "the starts", fmt.Sprint(starts), "[0 230 300 330]")
+}
+
+// A serial store cannot be asked anything from within Create.
+type serial struct {
+	segment.Store
+	t        *testing.T
+	creating atomic.Bool
+}
+
+func (s *serial) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	s.creating.Store(true)
+	defer s.creating.Store(false)
+	return s.Store.Create(ctx, name, write)
+}
+
+func (s *serial) Open(ctx context.Context, name string) (segment.File, error) {
+	if s.creating.Load() {
+		s.t.Errorf("%s was opened within Create", name)
+	}
+	return s.Store.Open(ctx, name)
+}
+
+func TestAUsersStoreIsNotCalledFromWithinItsCreate(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	s.Produce(20, 0)
+	s.mustDrain(segment.Config{Store: &serial{Store: s.store, t: t}, MaxRows: 10})
+	s.storedOnce(20, 0)
 }

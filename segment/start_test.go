@@ -129,6 +129,33 @@ func TestStartAtCommitOnAnIdleConsumerTakesTheCommitAsItIsNow(t *testing.T) {
 	kt.Equal(t, "the chain", s.chain(0), "0-100:40(skipped 0-60)")
 }
 
+func TestStartAtCommitWithNoCommitInheritsNoMark(t *testing.T) {
+	t.Parallel()
+	for _, way := range []string{"no group, idle", "no group, reaped", "group, journal"} {
+		t.Run(way, func(t *testing.T) {
+			topic := kt.Start(t).NewTopic(1)
+			p := kt.NewProcess(t)
+			if way == "group, journal" {
+				p.Wire.RefuseCommits()
+			} else {
+				topic.Key.Group = ""
+			}
+			topic.Produce(100, 0)
+			a := segment.Assignment{StopAtEnd: true, AllPartitions: true}
+			first := newSite(t, topic)
+			first.mustRun(first.builder(p.Pool, segment.Config{}), a)
+			if way != "no group, idle" {
+				p.ReapIdle()
+			}
+			p.Wire.Heal()
+			topic.Produce(20, 0)
+			s := newSite(t, topic)
+			s.mustRun(s.builder(p.Pool, segment.Config{StartAtCommit: true}), a)
+			kt.Equal(t, "the chain", s.chain(0), "0-120:120")
+		})
+	}
+}
+
 func TestStopAtEndDoesNotTakeAnOldCommitForAnotherMembersStart(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, kt.Start(t).NewTopic(2))
@@ -161,9 +188,11 @@ func TestAnotherProgramsCommitStaysUntilASegmentIsStored(t *testing.T) {
 	at, err := task.Pause(kt.Context(t))
 	close(stop)
 	_, waitErr := task.Wait()
-	kt.Must(t, errors.Join(err, waitErr, p.Close(kt.Context(t))))
+	kt.Must(t, errors.Join(err, waitErr))
 	kt.Equal(t, "the position and the commit", fmt.Sprint(at[0], s.Committed(0)), "0 70")
 	log.Await(t, "--start committed")
+	s.mustRun(s.builder(p.Pool, segment.Config{StartAtCommit: true}), segment.Assignment{StopAtEnd: true})
+	kt.Equal(t, "the chain", s.chain(0), "0-100:30(skipped 0-70)")
 }
 
 func TestARangeThatTheChainSkipsIsAnError(t *testing.T) {
@@ -192,7 +221,11 @@ func TestARangeThatTheChainSkipsIsAnError(t *testing.T) {
 		kt.Equal(t, "the range that was stored", s.mustRun(b, rangeOf(50, 100)).Rows, 50)
 		kt.Equal(t, "with no From", s.mustRun(b, until(100)).Next[0], 100)
 	}
-	refused(fresh(pool.ConsumerConfig{Start: lease.At(time.Now().Add(-time.Minute))}), until(100), "0 to 50")
+	for _, a := range []segment.Assignment{until(100), {StopAtEnd: true}, {StopAtEnd: true, AllPartitions: true}} {
+		p := kt.NewProcessWith(t, pool.Config{}, pool.ConsumerConfig{Start: lease.At(time.Now().Add(-time.Minute))})
+		refused(s.builder(p.Pool, segment.Config{}), a, "0 to 50")
+		p.ReapIdle()
+	}
 
 	// Under SkipGaps, what retention has taken need not be stored, so such a range can be sent twice.
 	s.DeleteBelow(0, 50)

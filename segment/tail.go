@@ -44,7 +44,7 @@ func (ds *drafts) begin(partition int32, end chainEnd) pool.Resumption {
 	}
 	answer := pool.Resumption{Next: end.last.End, OK: true, LeaderEpoch: &end.last.LeaderEpoch}
 	if !end.exists {
-		answer = pool.Resumption{Next: end.origin, OK: end.origin != atCommit}
+		answer = pool.Resumption{Next: end.origin, OK: end.origin != atLatest}
 		if end.origin == pool.LogStart {
 			ds.noteUnusedCommit(partition)
 		}

@@ -68,7 +68,7 @@ func TestAWarmAssignmentCostsWhatItTouches(t *testing.T) {
 		for _, c := range []struct {
 			partition int32
 			want      string
-		}{{2, "[open create open open]"}, {9, "[open create list list]"}, {9, "[open create open open]"}} {
+		}{{2, "[open open create open]"}, {9, "[open list create list]"}, {9, "[open open create open]"}} {
 			if store.take(); chosen {
 				a.From = result.Next
 			}

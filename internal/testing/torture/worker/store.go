@@ -46,10 +46,11 @@ func (w *worker) openBucket(ctx context.Context) (segment.Store, error) {
 	}
 }
 
-// A deleter is a store from which a builder can take a file back, as both of klease's are.
+// A deleter has the methods of klease's own stores that change what a builder does.
 type deleter interface {
 	segment.Store
 	Delete(ctx context.Context, name string) error
+	Location() (host, path string)
 }
 
 func (w *worker) openStore(ctx context.Context) (_ segment.Store, err error) {
