@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/storage/layout"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/internal/testing/s3test"
 )
@@ -131,6 +133,8 @@ func TestVerifyKnowsItsGroupByTheOutputThatTheCommitsName(t *testing.T) {
 	decoy.Key.Group += "-decoy"
 	decoy.SetCommit(0, 10)
 	launch(t, "verify", dir, "-b", topic.Addrs).exits(1, `"`+topic.Key.Group+`"`)
+	kt.Must(t, os.WriteFile(filepath.Join(dir, layout.OutputFile), []byte("{"), 0o600))
+	launch(t, "verify", dir).exits(1, layout.OutputFile)
 }
 
 func TestAnApplicationsGroupIDIsRefusedAndItsOffsetsStay(t *testing.T) {
@@ -149,6 +153,27 @@ func TestAnApplicationsGroupIDIsRefusedAndItsOffsetsStay(t *testing.T) {
 	})
 }
 
+func TestAnApplicationsGroupIDIsRefusedForAnOutputThatWasBegunWithoutIt(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		first  []string
+		commit int64
+	}{
+		"by a backfill with no group":       {[]string{"--end", "2100-01-01"}, 30},
+		"by a group that has an idle topic": {[]string{"--exit-at-end", "-G", "archive"}, 100},
+	} {
+		cluster, dir := kt.StartFake(t), t.TempDir()
+		topic, idle := cluster.NewTopic(1), cluster.NewTopic(1)
+		topic.Produce(100, 0)
+		topic.SetCommit(0, c.commit)
+		args := []string{"run", "-b", topic.Addrs, "-t", topic.Key.Topic + "," + idle.Key.Topic, "--out", dir}
+		launch(t, append(args, c.first...)...).exits(0, "100 rows")
+		topic.Produce(5, 0)
+		launch(t, append(args, "--exit-at-end", "-F", writeFile(t, "group.id="+topic.Key.Group))...).exits(1, "another program's")
+		kt.Equal(t, "the application's commit, "+name, topic.Committed(0), c.commit)
+	}
+}
+
 func TestAGroupIDIsRefusedForItsMembersAndTakenIfItIsKleasesOwn(t *testing.T) {
 	eachWay(t, func(t *testing.T, w way) {
 		cluster, out := kt.Start(t), w.newOut()
@@ -163,7 +188,7 @@ func TestAGroupIDIsRefusedForItsMembersAndTakenIfItIsKleasesOwn(t *testing.T) {
 
 		w.stores(w.start(topic, out, job{ToEnd: true}, settings...), 10)
 		w.stores(w.start(topic, w.newOut(), job{ToEnd: true}, settings...), 10)
-		topic.SetCommit(0, 10) // It names no output, as after an operator's reset, or from an earlier klease.
+		topic.SetCommit(0, 10) // It names no output, as one from an earlier klease does not.
 		topic.Produce(5, 0)
 		w.stores(w.start(topic, out, job{ToEnd: true}, settings...), 5)
 	})
@@ -201,7 +226,13 @@ func TestWorkThatAChainHasSkippedIsAnError(t *testing.T) {
 	produceDated(topic, slices.Concat(slices.Repeat([]time.Duration{-3 * time.Hour}, 50), slices.Repeat([]time.Duration{-time.Hour}, 50))...)
 	between := time.Now().Add(-2 * time.Hour).Format(time.RFC3339)
 	launch(t, runArgs(topic, dir, "--start", between, "--exit-at-end")...).exits(0, "50 rows")
-	launch(t, runArgs(topic, dir, "--end", between)...).exits(1, "0 to 50", "another output")
+	for _, flags := range [][]string{
+		{"--end", between}, {"--start", "earliest", "--end", "2100-01-01"}, {"--start", "earliest", "--exit-at-end"}, {"--start", "2001-01-01", "--exit-at-end"},
+	} {
+		launch(t, runArgs(topic, dir, flags...)...).exits(1, "0 to 50", "another output")
+	}
+	launch(t, runArgs(topic, dir, "--start", between, "--exit-at-end")...).exits(0, "0 rows")
+	launch(t, runArgs(topic, dir, "--end", "2100-01-01")...).exits(0, "0 rows")
 	p := launch(t, "worker", "-b", topic.Addrs, "--out", dir)
 	_, err := fmt.Fprintf(p.stdin, `{"id":"a","topic":%q,"partitions":[0],"from":{"0":0},"until":{"0":50}}`+"\n", topic.Key.Topic)
 	kt.Must(t, err)
@@ -240,6 +271,30 @@ func TestStrayTimestampsNeitherEndABackfillNorHideRecords(t *testing.T) {
 			kt.Equal(t, "lines", strings.Count(lines, "\n"), c.kept)
 		})
 	}
+}
+
+func TestABackfillWaitsForAnOpenTransactionThatHidesItsRecords(t *testing.T) {
+	t.Parallel()
+	topic := kt.Start(t).NewTopic(1)
+	produceDated(topic, slices.Repeat([]time.Duration{-3 * time.Hour}, 10)...)
+	end := topic.Begin(1, 0)
+	produceDated(topic, slices.Repeat([]time.Duration{-3 * time.Hour}, 990)...)
+	p := launch(t, runArgs(topic, t.TempDir(), "--end", time.Now().Add(-time.Hour).Format(time.RFC3339))...)
+	p.stderr.Await(t, "transaction that is still open")
+	end(false)
+	p.exits(0, ": 1000 rows")
+}
+
+func TestATopicThatAppearedLaterKeepsItsBeginningThroughAKill(t *testing.T) {
+	t.Parallel()
+	topic, dir := kt.Start(t).NewTopic(1), t.TempDir()
+	args := patternArgs(topic, dir, "--start", time.Now().Add(time.Hour).Format(time.RFC3339), "-X", "metadata.max.age.ms=200", "-X", "session.timeout.ms=3000")
+	p := launch(t, args...)
+	p.awaitPage("/readyz", "ready")
+	late := relative(t, topic, ".late", 1)
+	p.awaitPage("/metrics", "klease_rows_read_total 1")
+	kt.Must(t, p.Process.Kill())
+	launch(t, append(args, "--exit-at-end")...).exits(0, late+": 1 row")
 }
 
 func TestAMissingTimestampIsNullInEveryFormat(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net"
 	"os"
 	"runtime"
@@ -134,7 +135,7 @@ func (f *ingestFlags) with(a *app, s *settings.Settings, severalTopics bool, pag
 	if in.pool, err = pool.New(f.pool); err != nil {
 		return err
 	}
-	if f.guard.Store = cfg.Store; !s.GroupIsFlag {
+	if f.guard.Store, f.guard.Formats = cfg.Store, slices.Collect(maps.Values(formats())); !s.GroupIsFlag {
 		f.guard.Borrowed = s.Group
 	}
 	seam.Of(in.pool).Admit = f.guard.Admit

@@ -67,6 +67,9 @@ func (f *runFlags) run(a *app, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if f.finite() {
+		f.start.insist()
+	}
 	storer := &topics.Storer{Limit: a.givenUp, Cluster: clusterOf(s), Log: a.log, Plan: segment.Assignment{
 		Key: pool.Key{Group: s.Group, Cluster: s.Brokers}, StopAtEnd: f.exitAtEnd,
 		Partitions: f.partitions.ids, AllPartitions: f.partitions.ids == nil && f.chooses(),

@@ -52,6 +52,13 @@ func (s *start) defaultTo(from *settings.Settings) {
 	}
 }
 
+// insist makes an "earliest" that was typed a time, like which it is an error if the chain has skipped what Kafka still has.
+func (s *start) insist() {
+	if s.text != "" && !s.committed && s.at == lease.Earliest() {
+		s.at = lease.At(time.UnixMilli(0))
+	}
+}
+
 // forConsumer is for one that opens now.
 func (s *start) forConsumer() lease.Start {
 	if s.ago > 0 {

@@ -121,8 +121,8 @@ func TestAnIgnoredStartIsNamed(t *testing.T) {
 	topic.Send(&kgo.Record{Timestamp: time.Now().Add(-time.Hour)}, &kgo.Record{})
 	first := launch(t, runArgs(topic, dir, "--exit-at-end", "--start", time.Now().Add(-time.Minute).Format(time.RFC3339))...).exits(0, "1 row")
 	kt.Equal(t, "a warning in "+first.stderr.String(), strings.Contains(first.stderr.String(), "WARN"), false)
-	launch(t, runArgs(topic, dir, "--exit-at-end", "--start", "earliest")...).exits(0, "--start is ignored", topic.Key.Topic)
-	launch(t, "run", "-b", topic.Addrs, "-t", topic.Key.Topic, "--out", dir, "--partitions", "0", "--exit-at-end", "--start", "earliest").exits(0, "--start is ignored")
+	launch(t, runArgs(topic, dir, "--exit-at-end", "--start", "latest")...).exits(0, "--start is ignored", topic.Key.Topic)
+	launch(t, "run", "-b", topic.Addrs, "-t", topic.Key.Topic, "--out", dir, "--partitions", "0", "--exit-at-end", "--start", "latest").exits(0, "--start is ignored")
 }
 
 func TestAPatternTakesNewTopicsFromTheirBeginningAndLetsDeletedOnesGo(t *testing.T) {

@@ -7,8 +7,10 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"sort"
 	"sync"
 
+	"github.com/klease-io/klease/internal/cli/catalog"
 	"github.com/klease-io/klease/internal/consumer"
 	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/output"
@@ -21,8 +23,9 @@ var ErrTaken = errors.New("the group is another program's")
 
 // A Guard keeps a command out of other programs' groups. It may be used from any goroutine.
 type Guard struct {
-	Store  segment.Store
-	Topics []string // that the command is to store, as far as is known
+	Store   segment.Store
+	Formats []segment.Format
+	Topics  []string // that the command is to store, as far as is known
 
 	// Borrowed is the group.id of the settings, unless -G was given. A settings file is often an application's.
 	Borrowed string
@@ -53,7 +56,6 @@ func (g *Guard) Admit(ctx context.Context, a consumer.Applicant) error {
 }
 
 // checkBorrowed fails if the group has members or commits that are no builder's, unless it is this output's all the same.
-// That is so after an operator has reset it, or if its commits are from a klease that did not name its output.
 func (g *Guard) checkBorrowed(ctx context.Context, a consumer.Applicant) error {
 	name := a.Key.Group
 	described, err := kafka.DescribeGroup(ctx, a.Client, name)
@@ -81,29 +83,68 @@ func (g *Guard) checkBorrowed(ctx context.Context, a consumer.Applicant) error {
 	if evidence == "" {
 		return nil
 	}
-	if ours, err := g.mayBeOurs(ctx, a, slices.Compact(slices.Sorted(slices.Values(topics)))); ours || err != nil {
+	if ours, err := g.isOurs(ctx, a, group, slices.Compact(slices.Sorted(slices.Values(topics)))); ours || err != nil {
 		return err
 	}
 	return fmt.Errorf("%w: group.id in the settings is %q, which has %s that klease did not make; "+
 		"name a group for klease with -G, or with \"group\" in a worker's assignment", ErrTaken, name, evidence)
 }
 
-// mayBeOurs reports whether the output has one of the topics already, and no other group is known to write it there.
-func (g *Guard) mayBeOurs(ctx context.Context, a consumer.Applicant, topics []string) (bool, error) {
-	var all []Group
+// isOurs is for a group that names no output, as one that an earlier klease has used. Its commits must
+// be ends of this output's segments, on a topic for which no other group is known. With no segments
+// to go by, it is enough that a writer has begun on each of the topics.
+func (g *Guard) isOurs(ctx context.Context, a consumer.Applicant, group Group, topics []string) (bool, error) {
+	var others []Group
+	fits, justBegun := false, true
 	for _, topic := range topics {
-		stored, err := g.has(ctx, topic)
-		if stored && all == nil {
-			all, err = Read(ctx, a.Client, "")
+		begun, err := g.has(ctx, topic)
+		if begun && others == nil {
+			others, err = Read(ctx, a.Client, "")
 		}
 		if err != nil {
 			return false, err
 		}
-		if stored && !slices.ContainsFunc(all, func(other Group) bool { return other.Names(topic, a.Output.ID) }) {
-			return true, nil
+		if !begun || slices.ContainsFunc(others, func(other Group) bool { return other.Names(topic, a.Output.ID) }) {
+			justBegun = false
+			continue
+		}
+		stored := catalog.Catalog{Store: g.Store, Formats: g.Formats}
+		if err := stored.Only.AddTopics(topic); err != nil {
+			return false, err
+		}
+		listing, err := stored.List(ctx)
+		if err != nil {
+			return false, err
+		}
+		for _, chain := range listing.Folders[0].Chains {
+			justBegun = false
+			commit, _ := group.Commit(topic, chain.Partition)
+			if commit < chain.Places[0].Start { // There is none, or its segment has been pruned.
+				continue
+			}
+			if ok, err := isBoundary(ctx, &stored, chain, commit); !ok || err != nil {
+				return false, err
+			}
+			fits = true
 		}
 	}
-	return false, nil
+	return fits || justBegun, nil
+}
+
+// isBoundary reports whether one of a chain's segments starts or ends at an offset, or reading began there.
+func isBoundary(ctx context.Context, stored *catalog.Catalog, chain *catalog.Chain, offset int64) (bool, error) {
+	i := sort.Search(len(chain.Places), func(i int) bool { return chain.Places[i].Start > offset }) - 1
+	if chain.Places[i].Start == offset {
+		return true, nil
+	}
+	s, err := stored.Open(ctx, chain, i)
+	if errors.Is(err, catalog.ErrPruned) {
+		return true, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return s.Info.End == offset || len(s.Info.Skipped) > 0 && s.Info.Skipped[0].End == offset, s.Close()
 }
 
 // checkStrangers keeps a new output from beginning beside a program that reads the same topic, such as

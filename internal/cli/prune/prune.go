@@ -2,8 +2,7 @@
 //
 //   - A partition's segments go oldest first, one at a time, so there is no hole at any moment, even after a kill.
 //   - Its newest segment stays, since writers go on from there. If that cannot be read, all stay.
-//   - Age counts from when the file was written, not from its records' timestamps: a writer that wakes from
-//     a pause to find a name free publishes it again, however old the records are.
+//   - Age counts from when the file was written, not from its records' timestamps, so readers have had that long to take it.
 //   - Nothing but segments is deleted.
 package prune
 

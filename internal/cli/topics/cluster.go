@@ -34,7 +34,7 @@ func (c Cluster) ask(ctx context.Context, question func(context.Context, *kgo.Cl
 }
 
 // connect returns a client that has reached a broker, and that lasts no longer than ctx.
-func (c Cluster) connect(ctx context.Context) (*kgo.Client, error) {
+func (c Cluster) connect(ctx context.Context, more ...kgo.Opt) (*kgo.Client, error) {
 	reaching, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	theirs, err := c.Options(reaching)
@@ -42,7 +42,7 @@ func (c Cluster) connect(ctx context.Context) (*kgo.Client, error) {
 		return nil, err
 	}
 	ours := []kgo.Opt{kgo.SeedBrokers(strings.Split(c.Brokers, ",")...), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.WithContext(ctx)}
-	client, err := kgo.NewClient(append(ours, theirs...)...)
+	client, err := kgo.NewClient(slices.Concat(ours, theirs, more)...)
 	if err != nil {
 		return nil, err
 	}

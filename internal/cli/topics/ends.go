@@ -29,7 +29,7 @@ const (
 // Ends are where some partitions are to end.
 type Ends struct {
 	Until   map[int32]int64
-	Unknown []int32 // whose leaders gave no answer
+	Unknown []int32 // whose leaders gave no answer, or whose ends may lie behind an open transaction
 	Why     error
 }
 
@@ -56,17 +56,22 @@ func (c Cluster) EndsAt(ctx context.Context, name string, partitions []int32, at
 	// The ends come first, so that no record from the time on can lie below them unseen.
 	millis := max(0, at.Add(time.Millisecond-1).UnixMilli())
 	led, leaderless := topic.Led(partitions)
-	latest, latestErr := log.Ends(ctx, led)
+	latest, latestErr := log.Bounds(ctx, led)
 	firsts, firstsErr := log.OffsetsAt(ctx, led, millis)
 	ends = Ends{Until: map[int32]int64{}, Why: cmp.Or(latestErr, firstsErr, leaderless)}
 
+	uncommitted, err := c.connect(ctx, kgo.FetchIsolationLevel(kgo.ReadUncommitted()))
+	if err != nil {
+		return ends, err
+	}
+	defer uncommitted.Close()
 	var scans errgroup.Group
 	scans.SetLimit(maxScans)
 	var mu sync.Mutex // guards ends
 	for partition, first := range firsts {
-		if end, ok := latest[partition]; ok {
+		if bounds, ok := latest[partition]; ok {
 			scans.Go(func() error {
-				until, err := scan{client, name, topic, partition}.laterFrom(ctx, first, end, millis)
+				until, err := scan{client, name, topic, partition, millis}.end(ctx, uncommitted, first, bounds)
 				mu.Lock()
 				defer mu.Unlock()
 				if err == nil {
@@ -95,30 +100,50 @@ type scan struct {
 	name      string
 	topic     fetcher.Topic
 	partition int32
+	millis    int64 // the time at which to end
 }
 
-// laterFrom looks between two offsets for the first of the records that go on being from millis on, or else returns end.
-func (s scan) laterFrom(ctx context.Context, from, end, millis int64) (int64, error) {
-	runStart, run := end, 0
+var errOpenTransaction = errors.New("records from before the end lie in or behind a transaction that is still open")
+
+// end looks from an offset on for the first of the records that go on being later, or else returns the log's end.
+func (s scan) end(ctx context.Context, uncommitted *kgo.Client, from int64, log kafka.Bounds) (int64, error) {
+	runStart, run := log.End, 0
+	err := s.each(ctx, from, log.End, func(offset int64, later bool) bool {
+		if runStart, run = min(runStart, offset), run+1; !later {
+			runStart, run = log.End, 0
+		}
+		return run < laterRun
+	})
+	if err != nil || run == laterRun {
+		return runStart, err
+	}
+	earlier := false
+	s.client = uncommitted
+	err = s.each(ctx, log.End, log.High, func(_ int64, later bool) bool {
+		earlier, run = !later, run+1
+		return later && run < laterRun
+	})
+	if earlier {
+		err = errOpenTransaction
+	}
+	return runStart, err
+}
+
+// each tells visit of the records between two offsets, until it returns false.
+func (s scan) each(ctx context.Context, from, end int64, visit func(offset int64, later bool) bool) error {
 	for from < end {
 		found, err := s.fetch(ctx, from)
 		if err != nil {
-			return 0, err
+			return err
 		}
 		for _, r := range found.Records {
-			switch {
-			case r.Offset >= end:
-			case kafka.Millis(r.Timestamp) < millis:
-				runStart, run = end, 0
-			default:
-				if runStart, run = min(runStart, r.Offset), run+1; run == laterRun {
-					return runStart, nil
-				}
+			if r.Offset >= end || !visit(r.Offset, kafka.Millis(r.Timestamp) >= s.millis) {
+				return nil
 			}
 		}
 		from = found.Next
 	}
-	return runStart, nil
+	return nil
 }
 
 func (s scan) fetch(ctx context.Context, from int64) (fetcher.Fetched, error) {

@@ -18,11 +18,9 @@ import (
 const longestOpen = 24 * time.Hour
 
 // checkEnds looks for what the files alone cannot show: that a partition's newest segments are gone, or all of them.
-func (v *Verifier) checkEnds(ctx context.Context, report *Report) error {
-	all, err := v.findWriters(ctx)
-	if fault, ok := errors.AsType[*catalog.Fault](err); ok {
-		report.faults = append(report.faults, fault)
-	} else if err != nil {
+func (v *Verifier) checkEnds(ctx context.Context, report *Report, outputID string) error {
+	all, err := v.findWriters(ctx, outputID)
+	if err != nil {
 		return err
 	}
 	for _, f := range report.folders {
@@ -36,10 +34,9 @@ func (v *Verifier) checkEnds(ctx context.Context, report *Report) error {
 			}
 		}
 		switch found := e.writers.groups; {
-		case len(f.chains) == 0:
 		case len(found) == 0:
 			f.notes = append(f.notes, f.topic.Topic+": no group's commits name this output, so its newest segments may be gone unseen; if it has a group, give -G")
-		case len(found[0].Commits[f.topic.Topic]) == 0:
+		case len(found[0].Commits[f.topic.Topic]) == 0 && len(f.chains) > 0:
 			f.notes = append(f.notes, fmt.Sprintf("%s: group %q has no commit on it", f.topic.Topic, v.Group))
 		}
 		for _, p := range f.topic.Partitions {

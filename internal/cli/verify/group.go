@@ -18,26 +18,28 @@ type writers struct {
 	named    bool   // the one group was named, and is taken at its word
 }
 
-// findWriters returns the group that was named, or else all that we may see. A damaged ID is a *catalog.Fault.
-func (v *Verifier) findWriters(ctx context.Context) (w writers, err error) {
+// findWriters returns the group that was named, or else all that we may see.
+func (v *Verifier) findWriters(ctx context.Context, outputID string) (writers, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*catalog.RequestTimeout)
 	defer cancel()
-	w.named = v.Group != ""
-	if w.groups, err = groups.Read(ctx, v.Kafka, v.Group); err != nil {
-		return w, err
-	}
+	found, err := groups.Read(ctx, v.Kafka, v.Group)
+	return writers{found, outputID, v.Group != ""}, err
+}
+
+// outputID returns "" for a store that has none. One that is damaged is added to the report.
+func (v *Verifier) outputID(ctx context.Context, report *Report) (string, error) {
 	f, err := v.Store.Open(ctx, layout.OutputFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return w, nil
+		return "", nil
 	}
 	if err != nil {
-		return w, err
+		return "", err
 	}
-	defer f.Close() //nolint:errcheck // It was only read.
-	if w.outputID, err = layout.ReadOutput(f, f.Size()); err != nil {
-		return w, catalog.Faultf(layout.OutputFile, "cannot be read: %v", err)
+	id, err := layout.ReadOutput(f, f.Size())
+	if err != nil {
+		report.faults = append(report.faults, catalog.Faultf(layout.OutputFile, "cannot be read: %v", err))
 	}
-	return w, nil
+	return id, f.Close()
 }
 
 // of keeps the groups whose commits on a topic name the store.

@@ -45,10 +45,14 @@ func (v *Verifier) Run(ctx context.Context) (*Report, error) {
 	for _, name := range listing.Strays {
 		report.faults = append(report.faults, catalog.Faultf(name, "is not named as a segment is, yet readers would take it for one"))
 	}
+	outputID, err := v.outputID(ctx, report)
+	if err != nil {
+		return nil, err
+	}
 	if err := v.checkChains(ctx, listing, report); err != nil || v.Kafka == nil {
 		return report, err
 	}
-	return report, v.checkEnds(ctx, report)
+	return report, v.checkEnds(ctx, report, outputID)
 }
 
 // A folder is one topic's part of the store, and what checking it has found.
