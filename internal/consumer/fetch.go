@@ -32,6 +32,10 @@ func (f *fetches) refill(ctx context.Context, l *Lease) error {
 		return err
 	}
 	req := f.requestLocked(l, time.Now())
+	// Polling during a hand-off's look would fill the queues, until what is in flight has to be thrown away.
+	if f.lookingLocked() {
+		return c.awaitRelocking(ctx, func() bool { return !f.lookingLocked() || !f.neededLocked(l) })
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	f.interrupt, l.fetched = cancel, true
@@ -52,6 +56,16 @@ func (f *fetches) refill(ctx context.Context, l *Lease) error {
 	c.topic.heardLocked(out)
 	c.changed.pulse()
 	return nil
+}
+
+// lookingLocked reports whether every partition waits for a look at its commit that is under way.
+func (f *fetches) lookingLocked() (looking bool) {
+	for p := range f.c.parts.all() {
+		if looking = p.Stale() && p.asking; !looking {
+			break
+		}
+	}
+	return looking
 }
 
 // neededLocked reports whether Poll still has nothing better to do.
