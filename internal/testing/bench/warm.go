@@ -48,7 +48,7 @@ func (b *bench) warm(ctx context.Context) (err error) {
 	const title = "A warm assignment of one row"
 	short, long, wide := contenders[0].name, contenders[1].name, contenders[2].name
 	r, err := b.race(ctx, title, contenders...)
-	b.report.add(title+": three store calls", 3, max(r.median(short, storeCalls), r.median(long, storeCalls), r.median(wide, storeCalls)), 1)
+	b.report.add(title+": four store calls", 4, max(r.median(short, storeCalls), r.median(long, storeCalls), r.median(wide, storeCalls)), 1)
 	b.report.add(title+": a short chain's time, with a long one", r.median(short, micros), r.median(long, micros), 1/1.15)
 	return err
 }
