@@ -119,13 +119,15 @@ type archive struct {
 const retractPatience = 15 * time.Second
 
 // excuse reports whether a segment under a name that was pruned is to be left out, and fails if it is too soon to tell.
-// One with the same end only puts the pruned one back, and its writer cannot tell it from one that a rival has built on.
-func (a *archive) excuse(s check.Segment) (bool, error) {
-	first := slices.IndexFunc(a.segments, func(old check.Segment) bool { return old.Name == s.Name })
-	if first < 0 || a.returned == nil {
+// One that ends where a segment of the listing starts only puts pruned records back, and its writer cannot tell it
+// from one that a rival has built on.
+func (a *archive) excuse(s check.Segment, listing map[string]time.Time) (bool, error) {
+	if _, used := a.seen[s.Name]; !used || a.returned == nil {
 		return false, nil
 	}
-	if a.segments[first].End == s.End {
+	if slices.ContainsFunc(a.segments, func(next check.Segment) bool {
+		return next.Partition == s.Partition && next.Start == s.End && !listing[next.Name].IsZero()
+	}) {
 		return true, nil
 	}
 	if a.returned[s.Name].IsZero() {
@@ -149,7 +151,7 @@ func (a *archive) update(ctx context.Context) (listing map[string]time.Time, all
 			if !matches(segmentFiles, name) || written.Equal(a.seen[name]) {
 				continue
 			}
-			if err := a.add(ctx, name, written); err != nil {
+			if err := a.add(ctx, name, listing); err != nil {
 				return fmt.Errorf("reading %s: %w", name, err)
 			}
 		}
@@ -161,7 +163,8 @@ func (a *archive) update(ctx context.Context) (listing map[string]time.Time, all
 	return listing, slices.Clone(a.segments), err
 }
 
-func (a *archive) add(ctx context.Context, name string, written time.Time) error {
+func (a *archive) add(ctx context.Context, name string, listing map[string]time.Time) error {
+	written := listing[name]
 	data, err := a.read(ctx, name)
 	if err != nil {
 		return err
@@ -175,7 +178,7 @@ func (a *archive) add(ctx context.Context, name string, written time.Time) error
 	if err != nil {
 		return err
 	}
-	excused, err := a.excuse(s)
+	excused, err := a.excuse(s, listing)
 	if err != nil {
 		return err
 	}
