@@ -11,8 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/consumer/cluster"
+	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/journal"
 	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/perturb"
 	"github.com/klease-io/klease/internal/storage/disk"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/internal/timers"
@@ -79,9 +82,13 @@ func TestAJournalDiskThatHangsHoldsUpNoRevokeCommitOrClosePastItsBound(t *testin
 	defer clock.Close(ctx)
 	key, err := consumer.Canonical(consumer.Key(topic.Key))
 	kt.Must(t, err)
-	c, err := consumer.Open(ctx, consumer.Config{
-		Key: key, Options: []kgo.Opt{wire.Dialer(), kgo.HeartbeatInterval(50 * time.Millisecond)},
-		Clock: clock, Events: new(events.Recorder), Log: log, Journal: j, Released: func(bool) {},
+	counts := new(events.Recorder)
+	c, err := consumer.Open(ctx, time.Now().Add(kt.Patience), consumer.Config{
+		Key: key, Clock: clock, Events: counts, Log: log, Journal: j, Released: func(bool) {},
+		Common: func(context.Context) ([]kgo.Opt, error) {
+			return []kgo.Opt{wire.Dialer(), kgo.HeartbeatInterval(50 * time.Millisecond)}, nil
+		},
+		Clusters: cluster.NewSet(cluster.Config{Context: ctx, Log: log, Events: counts, Budget: fetcher.NewBudget(0), Perturb: func() perturb.Hook { return nil }}),
 	})
 	kt.Must(t, err)
 	wire.RefuseCommits()

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/perturb"
 	"github.com/klease-io/klease/internal/seam"
@@ -40,11 +39,11 @@ func newGate(t *testing.T, p *kt.Process, at perturb.Point) *gate {
 	return g
 }
 
-// The holder has marked 10 and fetched 20 when its fetch is to be started afresh, at 20. Before that
-// is done, the partition is revoked and comes back, to begin at 10.
+// The holder has marked 10 and read 20 when a fetch from there or beyond is about to be sent, or has been
+// answered. Before it gets any further, the partition is revoked and comes back, to begin at 10.
 func TestWhatWasDecidedInOnePeriodOfOwnershipDoesNotLandInTheNext(t *testing.T) {
 	t.Parallel()
-	for _, point := range []perturb.Point{perturb.BeforePoll, perturb.BeforeSeek, perturb.AfterPoll} {
+	for _, point := range []perturb.Point{perturb.BeforeFetch, perturb.AfterFetch} {
 		t.Run(string(point), func(t *testing.T) {
 			t.Parallel()
 			eager := kgo.Balancers(kgo.StickyBalancer())
@@ -55,14 +54,8 @@ func TestWhatWasDecidedInOnePeriodOfOwnershipDoesNotLandInTheNext(t *testing.T) 
 			l := p.Lease(topic.Key)
 			finish(t, l, 10)
 			claim := kt.Read(t, l, 10)[0].Claim
-
-			// After a pause, the fetch in flight has to be interrupted.
-			kt.Await(t, func() error { return kt.Want("fetches", p.Wire.Count(kmsg.Fetch) >= 2, true) })
-			claim.Pause()
-			paused := pollAside(t, l)
-			awaitPolling(t, p)
 			g.shut.Store(true)
-			claim.Unpause()
+			topic.Produce(10, 0)
 			<-g.reached
 
 			rival := kt.NewProcess(t, eager)
@@ -70,10 +63,10 @@ func TestWhatWasDecidedInOnePeriodOfOwnershipDoesNotLandInTheNext(t *testing.T) 
 			<-claim.Context().Done()
 			kt.Must(t, rival.Close(kt.Context(t)))
 			kt.Equal(t, "where the partition comes back", kt.Claims(t, l, 1)[0].Start(), 10)
-			topic.Produce(10, 0)
+			polled := pollAside(t, l)
 			close(g.open)
 
-			got := <-paused
+			got := <-polled
 			kt.Must(t, got.err)
 			kt.Equal(t, "the batch and its first record", [2]int64{got.Start, got.Records[0].Offset}, [2]int64{10, 10})
 		})

@@ -126,7 +126,7 @@ func TestChosenConsumersCountTowardsTheLimit(t *testing.T) {
 	t.Parallel()
 	ctx, topic := kt.Context(t), kt.Start(t).NewTopic(4)
 	var clients clientCounter
-	p := kt.NewProcessWith(t, pool.Config{MaxConsumers: 2}, pool.ConsumerConfig{Options: []kgo.Opt{kgo.WithHooks(&clients)}})
+	p := kt.NewProcessApart(t, pool.Config{MaxConsumers: 2}, kgo.WithHooks(&clients))
 	first, second := p.Lease(topic.Key, pool.Partitions(0)), p.Lease(topic.Key, pool.Partitions(1))
 	_, err := p.TryAcquire(ctx, topic.Key, pool.Partitions(2))
 	kt.Is(t, err, pool.ErrFull)

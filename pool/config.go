@@ -23,12 +23,12 @@ type Config struct {
 	MaxConsumers int
 
 	// MaxFetchMemory limits the bytes that all consumers together hold in records that were fetched
-	// and not yet delivered, after decompression. Fetches are sized to fit, and wait their turn.
-	// The default is no limit.
+	// and not yet delivered, after decompression. Fetches are sized to fit, and batches are unpacked
+	// only while there is room. Records that nobody takes are dropped when others need the room,
+	// and fetched again later. The default is no limit.
 	//
-	// Four things can exceed it: a fetch's first batch from each broker, however large; for a moment, by up
-	// to twice, records that begin to compress far better; idle consumers and stuck holders, which keep a fetch
-	// each, and for which no Poll waits; and leases that keep leaving records unmarked, by two fetches.
+	// One batch, however large, is always unpacked. A broker also sends an answer's first batch
+	// whole, so one that is larger than was asked for may wait its turn, still compressed.
 	MaxFetchMemory int64
 
 	// LeaseTimeout ends a lease that goes unused this long, as Release would. Polling, waiting in Poll,
@@ -39,8 +39,17 @@ type Config struct {
 	// The default keeps them in memory.
 	JournalDir string
 
-	// Consumer is called each time a consumer is opened, so it can read credentials afresh. It gets
-	// the key as the caller of Acquire spelled it, and has 10 seconds together with the opening.
+	// Cluster gives the options, such as TLS and SASL, of the clients that a cluster's keys share.
+	// The keys of one group also share one member, so one kgo.InstanceID serves them all.
+	// [ConsumerConfig.Options] says which options there are.
+	//
+	// It is called when the first of those keys opens, and again if all have closed since. So give
+	// credentials that expire as a function, as kgo.SASL and tls.Config allow. It gets the bootstrap list
+	// as the caller of Acquire spelled it, and has 10 seconds together with the opening.
+	Cluster func(ctx context.Context, cluster string) ([]kgo.Opt, error)
+
+	// Consumer is called each time a consumer is opened. It gets the key as the caller of Acquire
+	// spelled it, and has the same 10 seconds.
 	Consumer func(context.Context, Key) (ConsumerConfig, error)
 
 	// Clock drives idle deadlines, lease timeouts, background commits, catch-up, retries and the age
@@ -53,20 +62,25 @@ type Config struct {
 
 // ConsumerConfig sets up one consumer.
 type ConsumerConfig struct {
-	// Options are for TLS, SASL, timeouts, fetch sizes and the balancer. The defaults are
-	// read_committed and cooperative-sticky. Eager balancers, kgo.InstanceID and
-	// kgo.ServerSideBalancer work; keys that share a group each need an instance ID of their own.
+	// Options give the key clients and a member of its own, with [Config.Cluster]'s options and then these.
+	// That takes about five connections, so leave them empty unless this key must differ from the rest.
+	//
+	// Options are for TLS, SASL, timeouts, fetch sizes and the balancer. The defaults are read_committed,
+	// cooperative-sticky, and fetches that grow to 8 MiB for a partition that is behind. Eager balancers,
+	// kgo.InstanceID and kgo.ServerSideBalancer work; members of one group each need an instance ID of their own.
 	//
 	// These are overridden: SeedBrokers, ConsumerGroup, ConsumeTopics, ConsumeStartOffset,
 	// ConsumeResetOffset, WithContext, automatic commits, and the rebalance and offset callbacks.
 	// These are refused: ConsumeRegex, ConsumePartitions, ShareGroup, TransactionalID,
 	// AutoCommitMarks and GreedyAutoCommit.
+	// These do nothing, since klease sends its own fetches: MaxConcurrentFetches, ConsumePreferringLagFn,
+	// KeepRetryableFetchErrors, KeepControlRecords and DisableFetchSessions.
 	//
 	// A segment builder's member adds its output to the ClientID.
 	//
-	// Hooks see every consumer that is opened with these options, so use none that expects a single
-	// client, such as kprom; package metrics takes its place. A consumer has two clients, one that
-	// fetches and one for all else. Hooks hear of the requests of both, and only of the first's opening and closing.
+	// Hooks hear of every connection, request, batch and record. They hear of one client's opening and
+	// closing each time that the options are asked for, and that client itself never connects. So use none
+	// that expects a single client in the process, such as kprom; package metrics takes its place.
 	Options []kgo.Opt
 
 	// Start says where a partition with no commit begins, or under a builder one with no segment. The default is its earliest record.

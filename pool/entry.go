@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/klease-io/klease/internal/consumer"
 	"github.com/klease-io/klease/internal/events"
 	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/internal/timers"
 	"github.com/klease-io/klease/lease"
 )
-
-// openTimeout leaves Acquire room to name the cause within 15 seconds.
-const openTimeout = 10 * time.Second
 
 // An entry is a consumer, from before it opens until it has left its group.
 // Every change of its State is in this file:
@@ -38,13 +37,11 @@ type entry struct {
 
 // openLocked starts to open a consumer for w. The opening goes on if w gives up.
 func (p *Pool) openLocked(w *waiter) {
-	ctx, cancelTimeout := context.WithTimeout(context.WithoutCancel(w.ctx), openTimeout)
-	ctx, cancel := timers.Until(ctx, p.ctx)
+	ctx, cancel := timers.Until(context.WithoutCancel(w.ctx), p.ctx)
 	e := &entry{key: w.key, choice: w.terms.Choice, state: Opening, cancelOpen: cancel, gone: make(chan struct{})}
 	p.entries.add(e)
 	w.opened = e
 	p.work.Go(func() {
-		defer cancelTimeout()
 		defer cancel()
 		c, err := p.open(ctx, e, w.spelling, w.terms)
 		p.opened(e, c, err)
@@ -52,15 +49,24 @@ func (p *Pool) openLocked(w *waiter) {
 }
 
 func (p *Pool) open(ctx context.Context, e *entry, spelling Key, terms *consumer.Terms) (*consumer.Consumer, error) {
+	if terms.SetUpAs != nil {
+		spelling = Key(*terms.SetUpAs)
+	}
 	var cfg ConsumerConfig
+	deadline := time.Now().Add(consumer.OpenTimeout)
 	if p.cfg.Consumer != nil {
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
 		var err error
-		if terms.SetUpAs != nil {
-			spelling = Key(*terms.SetUpAs)
-		}
 		if cfg, err = p.cfg.Consumer(ctx, spelling); err != nil {
 			return nil, err
 		}
+	}
+	common := func(ctx context.Context) ([]kgo.Opt, error) {
+		if p.cfg.Cluster == nil {
+			return nil, nil
+		}
+		return p.cfg.Cluster(ctx, spelling.Cluster)
 	}
 	if terms.Earliest {
 		cfg.Start = lease.Earliest()
@@ -69,22 +75,22 @@ func (p *Pool) open(ctx context.Context, e *entry, spelling Key, terms *consumer
 	if e.key.Group == "" {
 		kept = p.marks
 	}
-	return consumer.Open(ctx, consumer.Config{
+	return consumer.Open(ctx, deadline, consumer.Config{
 		Key:          e.key,
 		Choice:       e.choice,
 		Perturb:      seam.Of(p).Perturb,
 		Options:      cfg.Options,
+		Common:       common,
 		Start:        consumer.Start(cfg.Start),
 		SkipGaps:     cfg.SkipGaps || terms.SkipGaps,
 		LeaseTimeout: p.cfg.LeaseTimeout,
 		Clock:        p.clock,
 		Events:       p.events,
 		Log:          p.log,
-		Budget:       p.budget,
+		Clusters:     p.clusters,
 		Journal:      kept,
 		Output:       terms.Output,
 		Admit:        seam.Of(p).Admit,
-		Describing:   &p.describing,
 		Released:     func(broken bool) { p.released(e, broken) },
 	})
 }

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/singleflight"
-
+	"github.com/klease-io/klease/internal/consumer/cluster"
 	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/journal"
 	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/perturb"
 	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/internal/timers"
 )
@@ -23,15 +23,13 @@ type carrier = seam.Carrier
 // A Pool keeps consumers alive between the tasks that use them. It is safe for concurrent use.
 type Pool struct {
 	carrier
-	cfg     Config
-	clock   *timers.Clock
-	events  *events.Recorder
-	log     *slog.Logger
-	journal *journal.Journal
-	marks   *journal.Journal // carries the marks of keys with no group from one consumer to the next
-	budget  *fetcher.Budget
-
-	describing singleflight.Group
+	cfg      Config
+	clock    *timers.Clock
+	events   *events.Recorder
+	log      *slog.Logger
+	journal  *journal.Journal
+	marks    *journal.Journal // carries the marks of keys with no group from one consumer to the next
+	clusters *cluster.Set
 
 	// ctx is the parent of every open and close. Close cancels it when it runs out of time.
 	ctx    context.Context
@@ -70,10 +68,13 @@ func New(cfg Config) (*Pool, error) {
 		log:     log,
 		journal: j,
 		marks:   journal.InMemory(),
-		budget:  fetcher.NewBudget(cfg.MaxFetchMemory),
 		entries: newRegistry(),
 	}
 	p.ctx, p.abort = context.WithCancel(context.Background())
+	p.clusters = cluster.NewSet(cluster.Config{
+		Context: p.ctx, Log: log, Events: p.events, Budget: fetcher.NewBudget(cfg.MaxFetchMemory),
+		Perturb: func() perturb.Hook { return seam.Of(p).Perturb },
+	})
 	p.ending.done = make(chan struct{})
 	p.reapAt = p.clock.NewTimer(p.reapInBackground)
 	p.carrier = seam.Carry(&seam.Pool{Clock: p.clock, Events: p.events, Log: p.log, RefreshEnds: p.refreshEnds})

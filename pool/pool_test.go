@@ -178,7 +178,7 @@ func TestAtTheLimitTheLongestIdleConsumerMakesRoom(t *testing.T) {
 	ctx, topic := kt.Context(t), kt.Start(t).NewTopic(1)
 	a, b, c, d := inGroup(topic.Key, "a"), inGroup(topic.Key, "b"), inGroup(topic.Key, "c"), inGroup(topic.Key, "d")
 	var clients clientCounter
-	p := kt.NewProcessWith(t, pool.Config{MaxConsumers: 2}, pool.ConsumerConfig{Options: []kgo.Opt{kgo.WithHooks(&clients)}})
+	p := kt.NewProcessApart(t, pool.Config{MaxConsumers: 2}, kgo.WithHooks(&clients))
 	first, second := p.Lease(a), p.Lease(b)
 	second.Release()
 	first.Release()

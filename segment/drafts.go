@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/klease-io/klease/internal/storage/spool"
@@ -56,7 +57,11 @@ func (ds *drafts) add(b lease.Batch) {
 		return
 	}
 	now, bytes := ds.builder.clock.Now(), int64(0)
-	cuts, rest := t.cutter.Add(cutter.Batch{Records: b.Records, Start: b.Start, Next: b.Next, Skipped: b.Skipped, LeaderEpoch: b.LeaderEpoch}, now)
+	cuts, rest, err := t.cutter.Add(cutter.Batch{Records: b.Records, Start: b.Start, Next: b.Next, Skipped: b.Skipped, LeaderEpoch: b.LeaderEpoch}, now)
+	if err != nil {
+		ds.finish(fmt.Errorf("segment: partition %d: %w; this is a fault in klease, and nothing from there on was stored", t.partition, err))
+		return
+	}
 	ds.rows += int64(len(b.Records))
 	for _, cut := range cuts {
 		bytes += ds.open(t, cut.Segment).records.Add(cut.Records...)

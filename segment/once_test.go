@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -374,4 +375,31 @@ func TestAFolderOutlivesTheUpgradeInWhichItsTopicGainsAnID(t *testing.T) {
 	s.Produce(50, 0)
 	_, err := s.drain(segment.Config{}, pool.ConsumerConfig{})
 	kt.Says(t, err, "another topic named")
+}
+
+// A consumer's opening takes a few answers about the topic, and any one of them may say that it has no leader.
+func TestDeletedRecordsAreAnErrorWhicheverLookupFindsNoLeader(t *testing.T) {
+	t.Parallel()
+	for n := range int32(12) {
+		nth, chosen := 1+n/2, n%2 == 1
+		t.Run(fmt.Sprint("lookup ", nth, ", chosen ", chosen), func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, kt.Start(t).NewTopic(1))
+			s.Produce(10, 0)
+			s.mustDrain(segment.Config{})
+			s.Produce(20, 0)
+			s.DeleteBelow(0, 20)
+
+			p := kt.NewProcess(t)
+			var lookups atomic.Int32
+			p.Wire.AmendMetadata(func(resp *kmsg.MetadataResponse) {
+				if len(resp.Topics) > 0 && lookups.Add(1) == nth {
+					resp.Topics[0].ErrorCode, resp.Topics[0].Partitions = kerr.LeaderNotAvailable.Code, nil
+				}
+			})
+			_, err := s.run(s.builder(p.Pool, segment.Config{}), segment.Assignment{MaxRecords: 10, AllPartitions: chosen})
+			kt.Equal(t, "the chain", s.chain(0), "0-10:10")
+			kt.Says(t, err, "offset 10 of partition 0 is out of range")
+		})
+	}
 }

@@ -26,7 +26,7 @@ import (
 )
 
 // fetchMemory is for what all topics together have fetched, and not yet copied into segments.
-const fetchMemory = 32 << 20
+const fetchMemory = 64 << 20
 
 // headroom is the memory that the garbage collector may use beyond --memory: for fetches, and for the encoders, of which each core adds one.
 func headroom() int64 { return int64(144+24*runtime.GOMAXPROCS(0)) << 20 }
@@ -47,7 +47,7 @@ type ingestFlags struct {
 	pool     pool.Config
 	subject  []slog.Attr // what the first log line says of the work
 	guard    groups.Guard
-	adjust   func(pool.Key, *pool.ConsumerConfig) // of run; has the last word on each consumer
+	isLate   func(topic string) bool // of run: it has appeared since the start
 }
 
 func (f *ingestFlags) register(cmd *cobra.Command) {
@@ -103,7 +103,7 @@ type ingest struct {
 }
 
 // with runs work on an ingest, and then has its consumers leave their groups.
-func (f *ingestFlags) with(a *app, s *settings.Settings, severalTopics bool, pages pages, work func(ingest) error) (err error) {
+func (f *ingestFlags) with(a *app, s *settings.Settings, pages pages, work func(ingest) error) (err error) {
 	cfg := f.segments
 	cfg.StartAtCommit = f.start.committed
 	if cfg.Format, err = f.newFormat(a, s); err != nil {
@@ -122,14 +122,14 @@ func (f *ingestFlags) with(a *app, s *settings.Settings, severalTopics bool, pag
 		debug.SetMemoryLimit(cfg.MaxMemory + headroom())
 	}
 
-	f.pool.Logger, f.pool.MaxFetchMemory = a.log, fetchMemory
-	configure := consumerConfig(s, pool.ConsumerConfig{SkipGaps: f.skipGaps}, severalTopics)
-	f.pool.Consumer = func(ctx context.Context, key pool.Key) (pool.ConsumerConfig, error) {
-		consumer, err := configure(ctx, key)
-		if consumer.Start = f.start.forConsumer(); f.adjust != nil {
-			f.adjust(key, &consumer)
+	f.pool.Logger, f.pool.MaxFetchMemory, f.pool.Cluster = a.log, fetchMemory, clientOptions(s)
+	f.pool.Consumer = func(_ context.Context, key pool.Key) (pool.ConsumerConfig, error) {
+		start := f.start.forConsumer()
+		// A late topic is read from its beginning. Earliest is not committed, so after a crash the topic would be one of the first, and get --start.
+		if f.isLate != nil && f.isLate(key.Topic) && start != lease.Earliest() {
+			start = lease.At(time.UnixMilli(0))
 		}
-		return consumer, err
+		return pool.ConsumerConfig{Start: start, SkipGaps: f.skipGaps}, nil
 	}
 	in := ingest{store: cfg.Store}
 	if in.pool, err = pool.New(f.pool); err != nil {

@@ -60,24 +60,13 @@ func checkKey(key pool.Key) error {
 	return nil
 }
 
-// consumerConfig returns what a pool calls for each new consumer, so that renewed certificates are read.
-// Members of one group must differ in their instance IDs, so with several topics each gets its topic's name added.
-func consumerConfig(s *settings.Settings, base pool.ConsumerConfig, severalTopics bool) func(context.Context, pool.Key) (pool.ConsumerConfig, error) {
-	return func(ctx context.Context, key pool.Key) (pool.ConsumerConfig, error) {
+// clientOptions is for pool.Config.Cluster.
+func clientOptions(s *settings.Settings) func(context.Context, string) ([]kgo.Opt, error) {
+	return func(ctx context.Context, _ string) ([]kgo.Opt, error) {
 		if err := s.Prepare(ctx); err != nil {
-			return base, err
+			return nil, err
 		}
-		theirs, err := s.Options()
-		cfg := base
-		// Fetches are outside --memory and grow when decompressed, so franz-go's 50 MiB for each broker is too much.
-		cfg.Options = append([]kgo.Opt{kgo.FetchMaxBytes(1 << 20)}, theirs...)
-		if id := s.InstanceID; id != "" {
-			if severalTopics {
-				id += "-" + key.Topic
-			}
-			cfg.Options = append(cfg.Options, kgo.InstanceID(id))
-		}
-		return cfg, err
+		return s.Options()
 	}
 }
 
@@ -95,10 +84,7 @@ func (a *app) connect(f *kafkaFlags, ours ...kgo.Opt) (*kgo.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Prepare(a.stopping); err != nil {
-		return nil, err
-	}
-	theirs, err := s.Options()
+	theirs, err := clientOptions(s)(a.stopping, s.Brokers)
 	if err != nil {
 		return nil, err
 	}

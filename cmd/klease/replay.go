@@ -40,7 +40,7 @@ as of the start. No other group sees them, and a second replay does not repeat t
 			if err := checkKey(pool.Key{Topic: cfg.Topic, Group: "replay", Cluster: cfg.Cluster}); err != nil {
 				return err
 			}
-			p, err := pool.New(pool.Config{Logger: a.log, Consumer: consumerConfig(s, pool.ConsumerConfig{}, false)})
+			p, err := pool.New(pool.Config{Logger: a.log, Cluster: clientOptions(s)})
 			if err != nil {
 				return err
 			}

@@ -70,10 +70,11 @@ func (f *runFlags) run(a *app, out io.Writer) error {
 	if f.finite() {
 		f.start.insist()
 	}
-	storer := &topics.Storer{Limit: a.givenUp, Cluster: clusterOf(s), Log: a.log, Plan: segment.Assignment{
+	storer := &topics.Storer{Limit: a.givenUp, Cluster: &topics.Cluster{Brokers: s.Brokers, Options: clientOptions(s)}, Log: a.log, Plan: segment.Assignment{
 		Key: pool.Key{Group: s.Group, Cluster: s.Brokers}, StopAtEnd: f.exitAtEnd,
 		Partitions: f.partitions.ids, AllPartitions: f.partitions.ids == nil && f.chooses(),
 	}}
+	defer storer.Cluster.Close()
 	if f.end.given {
 		storer.End = &f.end.Time
 	}
@@ -102,8 +103,8 @@ func (f *runFlags) run(a *app, out io.Writer) error {
 	}
 
 	f.subject, f.guard.Topics = f.describe(keeper.Initial()), keeper.Initial()
-	f.adjust = adjustConsumers(s, keeper, selection.Several())
-	return f.with(a, s, selection.Several(), pages{ready: readyOnce(keeper), topics: keeper.States}, func(in ingest) error {
+	f.isLate = keeper.IsLate
+	return f.with(a, s, pages{ready: readyOnce(keeper), topics: keeper.States}, func(in ingest) error {
 		consumers, storer.Builder = in.pool, in.builder
 		if len(keeper.Initial()) == 0 {
 			a.log.Warn("no topic matches yet", "pattern", strings.Join(f.words, ", "))

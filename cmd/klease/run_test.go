@@ -40,12 +40,8 @@ func TestRunStoresSeveralTopicsQuietlyAndGoesOnWhereItStopped(t *testing.T) {
 	launch(t, args...).exits(0, ": 5 rows in 1 segment", ": 0 rows in 0 segments")
 	launch(t, "verify", dir, "-b", topic.Addrs).exits(0, "ok: 312 rows in 11 segments")
 	kt.Equal(t, "the commit", topic.Committed(1), 105)
-	for _, member := range topic.Members() {
-		if strings.Contains(member, other.Key.Topic) { // A static member stays, and the next rebalance would wait out its session.
-			topic.Expel(member)
-		}
-	}
-	launch(t, runArgs(topic, t.TempDir(), "--exit-at-end", "-X", "group.instance.id=node-"+topic.Key.Topic)...).exits(0, "305 rows")
+	kt.Equal(t, "members, of which a static one stays", len(topic.Members()), 1)
+	launch(t, runArgs(topic, t.TempDir(), "--exit-at-end", "-X", "group.instance.id=node")...).exits(0, "305 rows")
 }
 
 func TestRunNamesWhatStopsIt(t *testing.T) {

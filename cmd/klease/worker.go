@@ -41,7 +41,7 @@ what it has, and exits.`,
 			if err != nil {
 				return err
 			}
-			return f.with(a, s, true, pages{ready: caughtUp}, func(in ingest) error {
+			return f.with(a, s, pages{ready: caughtUp}, func(in ingest) error {
 				w := worker.Config{Pool: in.pool, Builder: in.builder, Cluster: s.Brokers, Group: s.Group, Limit: a.givenUp}
 				return worker.Serve(a.stopping, w, cmd.InOrStdin(), cmd.OutOrStdout())
 			})

@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/backoff"
-	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/output"
 )
@@ -61,7 +60,7 @@ func (s *census) admit(ctx context.Context) error {
 	if c.cfg.Choice == nil {
 		brief, cancel := context.WithTimeout(ctx, admitTimeout)
 		defer cancel()
-		found, _ = s.count(brief, s.writer, "") // If the coordinator does not answer, that is for the next census to wait out.
+		found, _ = s.count(brief, s.writer, false) // If the coordinator does not answer, that is for the next census to wait out.
 	}
 	if err := found.Conflict(key.Group, key.Topic, s.writer.Output); err != nil || c.cfg.Admit == nil {
 		return err
@@ -92,13 +91,13 @@ func (s *census) run() {
 		if tries > 0 {
 			_ = backoff.Sleep(c.ctx, requestBackoff.Delay(tries))
 		}
-		found, err := s.count(c.ctx, writer, c.member.ID())
+		found, err := s.count(c.ctx, writer, true)
 		c.mu.Lock()
 		conflict := found.Conflict(c.cfg.Key.Group, c.cfg.Key.Topic, writer.Output)
 		switch {
 		case writer != s.writer:
 		case kafka.Refused(err):
-			c.logs = append(c.logs, func() { c.log.Warn("cannot see whether another output shares the group", "error", err) })
+			c.later = append(c.later, func() { c.log.Warn("cannot see whether another output shares the group", "error", err) })
 		case conflict == nil:
 			if err != nil || found.Unsure {
 				s.due = true
@@ -111,7 +110,7 @@ func (s *census) run() {
 			c.wakeLocked()
 		case sharedSince.IsZero():
 			sharedSince, s.due, c.lastErr = time.Now(), true, conflict
-			c.logs = append(c.logs, func() {
+			c.later = append(c.later, func() {
 				c.log.Warn("another output has joined the group; waiting for it to leave", "output", found.Rivals[0].String())
 			})
 		default:
@@ -126,7 +125,7 @@ func (s *census) warnOfStrangersLocked(strangers []kafka.Member) {
 	i := slices.IndexFunc(strangers, func(m kafka.Member) bool { return m.ClientID != s.clientID })
 	if c := s.c; i >= 0 && strangers[i].ClientID != s.warnedOf {
 		s.warnedOf = strangers[i].ClientID
-		c.logs = append(c.logs, func() {
+		c.later = append(c.later, func() {
 			c.log.Warn("another program is in the group, and its partitions are not stored until it leaves", "client_id", strangers[i].ClientID)
 		})
 	}
@@ -134,11 +133,14 @@ func (s *census) warnOfStrangersLocked(strangers []kafka.Member) {
 
 var errOutdated = errors.New("the group's description does not have this member yet")
 
-// count leaves out this member, which self names once it has joined, and the static one whose place it takes.
-func (s *census) count(ctx context.Context, writer output.Writer, self string) (output.Census, error) {
+// count leaves out this member, and the static one whose place it takes.
+func (s *census) count(ctx context.Context, writer output.Writer, joined bool) (output.Census, error) {
 	c, key := s.c, s.c.cfg.Key
-	group, err := s.describe(ctx)
-	if _, ok := group.Member(self); err == nil && self != "" && !ok {
+	brief, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
+	defer cancel()
+	self := c.member.ID()
+	group, err := c.member.Describe(brief)
+	if _, ok := group.Member(self); err == nil && joined && !ok {
 		err = errOutdated
 	}
 	if err != nil {
@@ -149,7 +151,7 @@ func (s *census) count(ctx context.Context, writer output.Writer, self string) (
 		return m.ID == self || instance != "" && m.InstanceID == instance
 	})
 	return output.Count(group, key.Topic, writer, func() (stamps []output.Stamp, _ error) {
-		ctx, cancel := context.WithTimeout(ctx, fetcher.RequestTimeout)
+		ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 		defer cancel()
 		commits, err := c.member.Commits(ctx, c.topic.all())
 		for _, commit := range commits {
@@ -157,20 +159,4 @@ func (s *census) count(ctx context.Context, writer output.Writer, self string) (
 		}
 		return stamps, err
 	})
-}
-
-// describe shares one request among the pool's consumers in a group, which all ask after the same rebalance.
-func (s *census) describe(ctx context.Context) (kafka.Group, error) {
-	c, key := s.c, s.c.cfg.Key
-	answer := c.cfg.Describing.DoChan(key.Cluster+" "+key.Group, func() (any, error) {
-		ctx, cancel := context.WithTimeout(c.ctx, fetcher.RequestTimeout)
-		defer cancel()
-		return kafka.DescribeGroup(ctx, c.member.Client(), key.Group)
-	})
-	select {
-	case a := <-answer:
-		return a.Val.(kafka.Group), a.Err
-	case <-ctx.Done():
-		return kafka.Group{}, ctx.Err()
-	}
 }

@@ -104,7 +104,7 @@ func (cl *Claim) markLocked(start, next int64) error {
 		c.applyLocked(p, effects)
 	}
 	if p.Stage() == partition.Revoking {
-		c.changed.pulse()
+		c.wakeLocked()
 	}
 	return nil
 }

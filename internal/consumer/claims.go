@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/klease-io/klease/internal/backoff"
-	"github.com/klease-io/klease/internal/consumer/fetcher"
+	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/timers"
 )
 
@@ -63,7 +63,7 @@ func (l *Lease) tryClaims(ctx context.Context) (claims []*Claim, settled bool, e
 		if err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, fetcher.RequestTimeout)
+		ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 		defer cancel()
 		ours, settled, err = c.member.Share(ctx, len(topic.Leaders))
 		return err

@@ -101,7 +101,7 @@ func (m *committer) inBackground() {
 	m.due = time.Time{} // A mark from here on sets the timer again.
 	c.unlock()
 
-	err := m.commit(c.ctx)
+	err := m.commit(kafka.Unhurried(c.ctx))
 	if err == nil || c.ctx.Err() != nil || errors.Is(err, ErrTopicRecreated) || errors.Is(err, output.ErrShared) {
 		return
 	}
@@ -191,7 +191,7 @@ func (m *committer) attemptRelocking(ctx context.Context, revoke bool) error {
 	}
 	defer func() {
 		m.cancel = nil
-		c.changed.pulse()
+		c.wakeLocked()
 	}()
 
 	if revoke {
@@ -231,7 +231,7 @@ func (m *committer) awaitTurnRelocking(ctx context.Context, revoke bool) error {
 	if err == nil {
 		return nil
 	}
-	m.c.changed.pulse()
+	m.c.wakeLocked()
 	if m.revokes > 0 {
 		return errRebalancing
 	}
@@ -335,9 +335,7 @@ func (m *committer) tryRelocking(ctx context.Context, marks snapshot, began time
 		positions[id] = kafka.Commit{Position: commit.Mark, Metadata: output.Stamp{By: by, Output: commit.Output}.String()}
 	}
 	c.cfg.Perturb.At(perturb.BeforeCommit)
-	unanswered := c.member.Unanswered()
-	accepted, err := c.member.Commit(ctx, positions)
-	strayed := c.member.Unanswered() != unanswered
+	accepted, strayed, err := c.member.Commit(ctx, positions)
 	if errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition) {
 		if _, gone := c.topic.check(ctx); errors.Is(gone, ErrTopicRecreated) {
 			accepted, err = nil, gone

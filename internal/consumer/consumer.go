@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/singleflight"
 
+	"github.com/klease-io/klease/internal/consumer/cluster"
 	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/journal"
 	"github.com/klease-io/klease/internal/consumer/member"
@@ -25,21 +25,21 @@ import (
 // Config is all that a Consumer needs from its pool.
 type Config struct {
 	Key      Key
-	Choice   *Choice // nil lets the group choose
-	Options  []kgo.Opt
+	Choice   *Choice         // nil lets the group choose
+	Options  []kgo.Opt       // with any, the consumer shares nothing
+	Common   cluster.Options // those of its cluster
 	Start    Start
 	SkipGaps bool
 	Output   *output.Output // of the lease that it is opened for, if that is a builder's
 
-	Log     *slog.Logger
-	Journal *journal.Journal // for a key with no group, one that keeps every mark, in memory
-	Perturb perturb.Hook
-	Clock   *timers.Clock
-	Events  *events.Recorder
-	Budget  *fetcher.Budget
+	Log      *slog.Logger
+	Journal  *journal.Journal // for a key with no group, one that keeps every mark, in memory
+	Perturb  perturb.Hook
+	Clock    *timers.Clock
+	Events   *events.Recorder
+	Clusters *cluster.Set
 
-	Admit      func(context.Context, Applicant) error // may be nil
-	Describing *singleflight.Group                    // groups, for all of the pool's consumers
+	Admit func(context.Context, Applicant) error // may be nil
 
 	LeaseTimeout time.Duration
 
@@ -52,10 +52,11 @@ type Config struct {
 type Consumer struct {
 	cfg     Config
 	log     *slog.Logger
+	cluster *cluster.Cluster
 	member  member.Member
-	fetcher *fetcher.Fetcher
+	reader  *fetcher.Reader
 
-	ctx        context.Context // ends the clients and all work in the background
+	ctx        context.Context // ends all work in the background
 	cancel     context.CancelFunc
 	background sync.WaitGroup // added to under mu, while not closed
 
@@ -69,7 +70,7 @@ type Consumer struct {
 	lease          *Lease
 	leases         leases
 	changed        signal   // something that a waiter may be waiting for
-	logs           []func() // lines to write once mu is free
+	later          []func() // log lines and hooks, for once mu is free
 	lastErr        error    // for the status page
 	closed         bool
 
@@ -87,6 +88,8 @@ type owned struct {
 	claim     *Claim // under the current lease; nil until one begins
 	claimedBy uint64 // which of the consumer's leases had the last
 	partition.Partition
+
+	fetching
 
 	leaving  bool      // a surrender has it in hand
 	asking   bool      // its question is under way
@@ -150,18 +153,19 @@ func (c *Consumer) applyLocked(p *owned, effects []partition.Effect) {
 			c.commits.dropJournalLocked(p.ID())
 		case partition.Skip:
 			c.cfg.Events.Add(events.OffsetSkipped, e.To-e.From)
-			c.logs = append(c.logs, func() {
+			c.later = append(c.later, func() {
 				c.log.Warn("skipped offsets that were deleted before they were read", "partition", p.ID(), "from", e.From, "to", e.To)
 			})
 		case partition.Warn:
 			if c.lastErr = e.Err; e.Loss {
-				c.logs = append(c.logs, func() { c.log.Error("records were lost", "error", e.Err) })
+				c.later = append(c.later, func() { c.log.Error("records were lost", "error", e.Err) })
 			}
 		}
 	}
 	if !p.Pending() {
 		p.pendingSince, p.markedBy = time.Time{}, nil
 	}
+	c.fetches.tellLocked(p)
 }
 
 // unlock lets go of mu, and then does what may not be done under it.
@@ -169,26 +173,16 @@ func (c *Consumer) unlock() {
 	if c.journalChanged {
 		c.commits.syncJournalLocked()
 	}
-	if len(c.logs) == 0 {
-		c.mu.Unlock()
-		return
-	}
-	logs := c.logs
-	c.logs = nil
+	later := c.later
+	c.later = nil
 	c.mu.Unlock()
-	for _, log := range logs {
-		log()
+	for _, do := range later {
+		do()
 	}
 }
 
-// wakeLocked has all who wait look at the state again. It follows any change that could give a waiting
-// Poll something else to do. For any other change changed.pulse will do, which leaves that Poll's fetch alone.
-func (c *Consumer) wakeLocked() {
-	c.changed.pulse()
-	if c.fetches.interrupt != nil {
-		c.fetches.interrupt()
-	}
-}
+// wakeLocked has all who wait look at the state again.
+func (c *Consumer) wakeLocked() { c.changed.pulse() }
 
 // awaitRelocking returns when ready is true or ctx is done. It lets go of mu meanwhile.
 func (c *Consumer) awaitRelocking(ctx context.Context, ready func() bool) error {

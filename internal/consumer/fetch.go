@@ -2,92 +2,169 @@ package consumer
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/partition"
-	"github.com/klease-io/klease/internal/perturb"
 	"github.com/klease-io/klease/internal/timers"
 )
 
-// fetches lets one waiting Poll at a time drive the fetcher.
+// fetches tells the fetcher what each partition needs, and is the fetcher.Receiver of what comes.
 type fetches struct {
-	c         *Consumer
-	interrupt func()            // wakes the Poll that has the fetcher; nil if none has
-	wanted    []partition.Fetch // reused
+	c       *Consumer
+	waiting int // calls of Poll
+
+	// The memory of the last batch is on loan to the holder. It counts until the holder is back for
+	// more, or else large batches could pile up with many holders that are slow to get through them.
+	borrower *owned
+	loan     int64
 }
 
-// refill fills the queues, or returns when the state has changed. It is called only when they
-// have nothing to deliver, so a consumer holds one fetch per broker here and one in franz-go.
-func (f *fetches) refill(ctx context.Context, l *Lease) error {
+// fetching is a partition's part in that.
+type fetching struct {
+	cursor *fetcher.Cursor
+	told   partition.Fetch
+
+	// After a seek, nothing is fetched until a Poll wants it: the holder may be about to move it again, or never come back.
+	startedFor partition.Ticket
+
+	buffered map[*kgo.Record]bool // if the user's hooks are to hear what becomes of each
+}
+
+// startLocked is called by a Poll that finds nothing to deliver in a partition.
+func (f *fetches) startLocked(p *owned) {
+	p.startedFor = p.Ticket()
+	f.tellLocked(p)
+}
+
+// tellLocked follows any change to a partition. If it is late, the worst is an answer that the partition drops.
+func (f *fetches) tellLocked(p *owned) {
+	c, want := f.c, p.Fetch()
+	if want.Wanted = want.Wanted && want.Ticket == p.startedFor && c.broken == nil; p == f.borrower && p.Stage() != partition.Revoked {
+		want.Held += f.loan
+	}
+	if want != p.told {
+		p.told = want
+		p.cursor.Set(want)
+	}
+	if front, rest := p.Queued(); len(p.buffered) > len(front)+len(rest) {
+		dropped := p.buffered
+		p.buffered = map[*kgo.Record]bool{}
+		for _, r := range slices.Concat(front, rest) {
+			delete(dropped, r)
+			p.buffered[r] = true
+		}
+		c.later = append(c.later, func() { c.reader.Unbuffer(slices.Collect(maps.Keys(dropped)), false) })
+	}
+}
+
+// lendLocked follows a Take, before which the partition held so much.
+func (f *fetches) lendLocked(p *owned, records []*kgo.Record, held int64) {
+	if p.buffered != nil {
+		for _, r := range records {
+			delete(p.buffered, r)
+		}
+	}
+	if f.loan = held - p.Held(); f.loan > 0 {
+		f.borrower = p
+	}
+	f.tellLocked(p)
+}
+
+func (f *fetches) returnLoanLocked() {
+	if p := f.borrower; p != nil {
+		f.borrower = nil
+		f.tellLocked(p)
+	}
+}
+
+// releasedLocked has what a lease left unmarked fetched again at once, for the next.
+func (f *fetches) releasedLocked(l *Lease) {
+	if l.polled {
+		f.borrower = nil
+		for p := range f.c.parts.all() {
+			f.tellLocked(p)
+		}
+	}
+}
+
+func (f *fetches) Fetched(a partition.Answer) {
 	c := f.c
 	c.mu.Lock()
 	defer c.unlock()
-	stale := false
-	err := c.awaitRelocking(ctx, func() bool {
-		stale = !f.neededLocked(l)
-		return stale || f.interrupt == nil
-	})
-	if stale || err != nil {
-		return err
+	got, _ := a.(partition.Fetched)
+	p := c.parts.get(a.For().Partition)
+	if p == nil {
+		c.later = append(c.later, func() { c.reader.Unbuffer(got.Records, false) })
+		return
 	}
-	req := f.requestLocked(l, time.Now())
-	// Polling during a hand-off's look would fill the queues, until what is in flight has to be thrown away.
-	if f.lookingLocked() {
-		return c.awaitRelocking(ctx, func() bool { return !f.lookingLocked() || !f.neededLocked(l) })
+	if failed, _ := a.(partition.FetchFailed); failed.Recurs && (c.lease == nil || !c.lease.polled) {
+		c.lastErr, p.startedFor = failed.Err, partition.Ticket{} // By the next Poll its cause may be gone, so that asks again.
+		f.tellLocked(p)
+		return
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	f.interrupt, l.fetched = cancel, true
-	c.unlock()
-
-	c.cfg.Perturb.At(perturb.BeforePoll)
-	out := c.fetcher.Poll(ctx, req)
-	c.cfg.Perturb.At(perturb.AfterPoll)
-
-	c.mu.Lock()
-	f.interrupt = nil
-	for _, a := range out.Answers {
-		c.answerLocked(a)
-	}
-	if out.Err != nil {
-		c.failLocked(l, out.Err)
-	}
-	c.topic.heardLocked(out)
-	c.changed.pulse()
-	return nil
-}
-
-// lookingLocked reports whether every partition waits for a look at its commit that is under way.
-func (f *fetches) lookingLocked() (looking bool) {
-	for p := range f.c.parts.all() {
-		if looking = p.Stale() && p.asking; !looking {
-			break
+	if c.reader.Unbuffers() {
+		if p.buffered == nil {
+			p.buffered = map[*kgo.Record]bool{}
+		}
+		for _, r := range got.Records {
+			p.buffered[r] = true
 		}
 	}
-	return looking
+	c.stepLocked(p, a)
+	c.wakeLocked()
 }
 
-// neededLocked reports whether Poll still has nothing better to do.
-func (f *fetches) neededLocked(l *Lease) bool {
+func (f *fetches) Shed(id int32) {
 	c := f.c
-	if l.life.fired() || c.broken != nil || c.refusal != nil || c.failure.err != nil {
-		return false
+	c.mu.Lock()
+	defer c.unlock()
+	p := c.parts.get(id)
+	if p == nil || f.waiting > 0 && c.lease != nil && p.Ready(c.lease.untilOf(id)) { // A Poll is on its way to take them.
+		return
 	}
-	_, next := l.nextLocked()
-	return next == stepFetch
+	if p == f.borrower {
+		f.borrower = nil
+	}
+	c.stepLocked(p, partition.Shed{})
+	c.wakeLocked()
 }
 
-func (f *fetches) requestLocked(l *Lease, now time.Time) fetcher.Request {
+// await returns when Poll may have something better to do.
+func (f *fetches) await(ctx context.Context, l *Lease) error {
 	c := f.c
-	until := timers.Earlier(c.topic.lookIfDueLocked(now), c.questions.askLocked(now, every))
-	f.wanted = f.wanted[:0]
+	c.mu.Lock()
+	defer c.unlock()
+	if l.life.fired() || c.broken != nil || c.refusal != nil || c.failure.err != nil {
+		return nil
+	}
+	if _, next := l.nextLocked(); next != stepFetch {
+		return nil
+	}
+	until := c.questions.askLocked(time.Now(), every)
 	for p := range c.parts.all() {
 		if l.awaitsResumerLocked(p) {
 			until = timers.Earlier(until, p.resumeAt)
-		} else if fetch, ok := p.Fetch(l.untilOf(p.ID())); ok {
-			f.wanted = append(f.wanted, fetch)
 		}
 	}
-	return fetcher.Request{Fetches: f.wanted, TopicID: c.topic.id, Until: until, AfterBreak: !l.fetched}
+	var due <-chan time.Time
+	if !until.IsZero() {
+		due = time.After(time.Until(until))
+	}
+	c.reader.Hungry()
+	changed := c.changed.context()
+	f.waiting++
+	c.unlock()
+	select {
+	case <-changed.Done():
+	case <-due:
+	case <-ctx.Done():
+	}
+	c.mu.Lock()
+	f.waiting--
+	return nil
 }

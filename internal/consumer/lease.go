@@ -18,7 +18,7 @@ type Lease struct {
 	reused bool
 
 	// c.mu guards the rest.
-	fetched      bool  // it has waited for records
+	polled       bool
 	claimed      bool  // a claim has begun
 	resuming     bool  // its Resumer is being asked
 	marksDropped bool  // a partition went with marks of this lease uncommitted
@@ -88,6 +88,7 @@ func (l *Lease) Release() {
 	live, broken := c.lease == l, c.broken != nil
 	if live {
 		l.endLocked(ErrEnded)
+		c.fetches.releasedLocked(l)
 	}
 	c.unlock()
 	if live {
@@ -125,17 +126,13 @@ func (c *Consumer) ExpireLease() {
 	c.log.Warn("ended a lease that was not used", "timeout", timeout)
 }
 
-// endLocked does no I/O: the next Poll tells the fetcher of the partitions that went back.
 func (l *Lease) endLocked(cause error) {
 	c := l.c
 	c.lease = nil
 	l.life.fire(cause)
-	if l.claimed || l.fetched {
+	if l.claimed || l.polled {
 		l.rewindLocked(cause)
-		c.changed.pulse()
-	}
-	if c.cfg.Budget != nil {
-		c.fetcher.Rest()
+		c.wakeLocked()
 	}
 	if c.cfg.LeaseTimeout > 0 {
 		c.leases.timer.Stop()
@@ -149,7 +146,7 @@ func (l *Lease) rewindLocked(cause error) {
 		case p.claim != nil:
 			p.Rewind()
 			p.claim.endLocked(cause)
-		case l.fetched:
+		case l.polled:
 			p.Rewind() // It may have an error that no claim has taken.
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/partition"
 	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/output"
@@ -16,7 +15,7 @@ func (c *Consumer) unfenced() bool { return c.cfg.Choice != nil && c.cfg.Key.Gro
 
 // fetchCommits asks for the group's commits. Those that it got stand also with an error.
 func (c *Consumer) fetchCommits(ctx context.Context, ids []int32) (map[int32]partition.Found, error) {
-	ctx, cancel := context.WithTimeout(ctx, fetcher.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	commits, err := c.member.Commits(ctx, ids)
 	return c.found(commits), err

@@ -2,71 +2,121 @@ package consumer
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/klease-io/klease/internal/backoff"
-	"github.com/klease-io/klease/internal/consumer/fetcher"
+	"github.com/klease-io/klease/internal/consumer/member"
 	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/perturb"
 )
 
 // Open reaches the cluster, checks the topic and starts to get partitions. It does not wait for
-// them. ctx bounds the opening only.
-func Open(ctx context.Context, cfg Config) (*Consumer, error) {
+// them. ctx bounds the opening only, and so does the deadline, unless a broker is making connections wait.
+func Open(ctx context.Context, deadline time.Time, cfg Config) (*Consumer, error) {
 	c := &Consumer{cfg: cfg, log: cfg.Log.With("topic", cfg.Key.Topic, "group", cfg.Key.Group)}
-	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.topic.c, c.fetches.c, c.questions.c, c.commits.c, c.strays.c, c.ownership.c = c, c, c, c, c, c
 	c.census.c = c
 	c.census.leasedLocked(cfg.Output) // Nobody else has the consumer yet.
 	c.strays.timer = cfg.Clock.NewTimer(c.strays.inBackground)
 	c.commits.timer = cfg.Clock.NewTimer(c.commits.inBackground)
 	c.leases.timer = cfg.Clock.NewTimer(c.ExpireLease)
-	if err := c.connect(); err != nil {
-		c.cancel()
-		return nil, fmt.Errorf("client options: %w", err)
-	}
-	c.topic.log = fetcher.Log{Client: c.member.Client(), Topic: cfg.Key.Topic}
-	if cfg.Choice != nil {
-		c.fetcher.Prepare(cfg.Choice.IDs) // Both clients then connect at once.
-	}
 
-	// A topic that was just created takes a moment to reach every broker.
-	var topic fetcher.Topic
-	var earlier error
-	err := openBackoff.Retry(ctx, func() (err error) {
-		if topic, err = c.topic.log.Reach(ctx); err != nil && ctx.Err() != nil && earlier != nil {
-			return &backoff.Interrupted{Done: ctx.Err(), Last: earlier} // A try that was cut short says less.
-		}
-		earlier = err
-		return err
-	}, func(err error, failures int) bool { return failures < 4 && !kafka.Refused(err) && ctx.Err() == nil })
-	if err == nil {
-		c.topic.opened(topic, time.Now())
-		err = c.questions.resolveStarts(ctx, topic)
+	timely, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	if err := c.connect(timely); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		err = c.census.admit(ctx)
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	topic, err := c.check(timely)
+	for err != nil && !lasting(err) && ctx.Err() == nil && cfg.Clusters.Paced() && mayBePacing(err) {
+		_ = backoff.Sleep(ctx, questionBackoff.Delay(2))
+		timely, cancel := context.WithTimeout(ctx, OpenTimeout)
+		topic, err = c.check(timely)
+		cancel()
 	}
 	if err == nil {
 		cfg.Perturb.At(perturb.BeforeJoin)
-		if cfg.Choice == nil || cfg.Choice.IDs == nil {
-			c.fetcher.Prepare(topic.Partitions())
-		}
 		err = c.member.Join(topic.ID, len(topic.Leaders))
 	}
 	if err != nil {
+		_ = c.member.Leave(ctx, true) // The cause of the failure says more.
 		c.disconnect()
 		return nil, err
 	}
+	c.topic.stop = c.cluster.Watch(cfg.Key.Topic, c.topic.hear)
 	return c, nil
 }
 
-// Close tries the pending commit, leaves the group and stops the clients. The lease must have ended.
+func mayBePacing(err error) bool {
+	return kafka.TooManyConnects(err) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// connect takes its part in what the cluster's consumers share. It sends nothing.
+func (c *Consumer) connect(ctx context.Context) (err error) {
+	key := c.cfg.Key
+	if c.cluster, err = c.cfg.Clusters.Open(ctx, key.Cluster, c.cfg.Common, c.cfg.Options); err != nil {
+		return err
+	}
+	cfg := member.Config{Topic: key.Topic, Group: key.Group, Writer: c.census.writer, Listener: &c.ownership}
+	if c.cfg.Choice != nil {
+		c.member = c.cluster.Members.Chosen(cfg, c.cfg.Choice.IDs)
+	} else if c.member, err = c.cluster.Members.InGroup(ctx, cfg); err != nil {
+		c.cluster.Release()
+		return err
+	}
+	if named := c.member.Writer(); named.Output == cfg.Writer.Output { // Others go by when the member began to write there.
+		c.census.writer = named
+	}
+	c.census.clientID, c.topic.log, c.reader = c.cluster.ClientID(), c.cluster.Logs.Of(key.Topic), c.cluster.Fetcher.NewReader(key.Topic, &c.fetches)
+	return nil
+}
+
+func (c *Consumer) disconnect() {
+	c.cancel()
+	c.background.Wait()
+	c.cluster.Release()
+}
+
+// check finds out all that could keep the consumer from working.
+func (c *Consumer) check(ctx context.Context) (topic kafka.Topic, _ error) {
+	// A topic that was just created takes a moment to reach every broker.
+	var earlier error
+	err := openBackoff.Retry(ctx, func() (err error) {
+		topic, err = c.topic.log.Reach(ctx)
+		switch late := errors.Is(err, context.DeadlineExceeded); {
+		case err != nil && ctx.Err() != nil && earlier != nil:
+			return &backoff.Interrupted{Done: ctx.Err(), Last: earlier} // A try that was cut short says less.
+		case earlier == nil || !late:
+			earlier = err
+		}
+		return err
+	}, func(err error, failures int) bool { return failures < 4 && !kafka.Refused(err) && ctx.Err() == nil })
+	if err != nil {
+		return topic, err
+	}
+	c.topic.opened(topic)
+	if err := c.questions.resolveStarts(ctx, topic); err != nil {
+		return topic, err
+	}
+	return topic, c.census.admit(ctx)
+}
+
+// NewClient returns another client of the lease's cluster, with the user's options and then
+// more. It is in no group. The caller closes it; cancelling ctx first makes that quick.
+func (l *Lease) NewClient(ctx context.Context, more ...kgo.Opt) (*kgo.Client, error) {
+	return l.c.cluster.NewClient(ctx, more...)
+}
+
+// Close tries the pending commit, and gives its partitions up. The last to share them also leaves the group and stops
+// the clients. The lease must have ended.
 // Cancelling ctx gives up on the broker and the disk, and makes the rest quick. A static member
 // keeps its place unless vacate is set.
 func (c *Consumer) Close(ctx context.Context, vacate bool) {
 	defer context.AfterFunc(ctx, c.cancel)()
+	c.topic.stop()
 	c.mu.Lock()
 	c.closed = true
 	c.commits.timer.Stop()
@@ -74,12 +124,15 @@ func (c *Consumer) Close(ctx context.Context, vacate bool) {
 	ids := c.parts.ids()
 	c.unlock()
 	c.ownership.surrender(ids, ErrEnded, true)
+	c.mu.Lock()
+	_ = c.awaitRelocking(context.Background(), func() bool { return c.commits.revokes == 0 }) // The group may have had some in hand. Its commit is short.
+	c.unlock()
 
 	written := c.cfg.Journal.Sync(c.cfg.Key)
 	disk, cancel := context.WithTimeout(ctx, journalTimeout)
 	defer cancel()
 	if err := c.member.Leave(c.ctx, vacate); err != nil {
-		c.log.Warn("could not leave the group; its partitions move when the session times out", "error", err)
+		c.log.Warn("could not leave the group in time; its partitions may not move until the session times out", "error", err)
 	}
 	if err := written.Wait(disk); err != nil {
 		c.log.Error("cannot update the journal", "error", err)

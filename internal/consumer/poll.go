@@ -27,10 +27,12 @@ const (
 
 // Poll returns the next batch, of at most maxRecords records if that is positive.
 func (l *Lease) Poll(ctx context.Context, maxRecords int) (b Batch, _ error) {
+	l.c.reader.PollBegins(ctx)
 	for {
 		next, err := l.tryPoll(ctx, maxRecords, &b)
 		switch next {
 		case stepTake:
+			l.c.reader.Unbuffer(b.Records, true)
 			if l.c.cfg.Events.Observed() {
 				l.c.observeDelay(b)
 			}
@@ -38,7 +40,7 @@ func (l *Lease) Poll(ctx context.Context, maxRecords int) (b Batch, _ error) {
 		case stepResume:
 			err = l.During(ctx, func(ctx context.Context) error { return l.askResumer(ctx, false) })
 		case stepFetch:
-			err = l.During(ctx, func(ctx context.Context) error { return l.c.fetches.refill(ctx, l) })
+			err = l.During(ctx, func(ctx context.Context) error { return l.c.fetches.await(ctx, l) })
 		case stepDone:
 			err = ErrDone
 		}
@@ -62,6 +64,8 @@ func (l *Lease) tryPoll(ctx context.Context, maxRecords int, b *Batch) (step, er
 	if err := l.takeErrorLocked(); err != nil {
 		return stepTake, err
 	}
+	l.polled = true
+	c.fetches.returnLoanLocked()
 	p, next := l.nextLocked()
 	if next != stepTake {
 		return next, nil
@@ -70,9 +74,9 @@ func (l *Lease) tryPoll(ctx context.Context, maxRecords int, b *Batch) (step, er
 	if l.awaitsResumerLocked(p) {
 		return stepTake, p.TakeError()
 	}
-	claim := l.claimLocked(p)
+	claim, held := l.claimLocked(p), p.Held()
 	batch, effects, err := p.Take(maxRecords, l.untilOf(p.ID()))
-	if err != nil {
+	if c.fetches.lendLocked(p, batch.Records, held); err != nil {
 		return stepTake, claim.named(err)
 	}
 	if len(effects) > 0 {
@@ -114,7 +118,7 @@ func (c *Consumer) failLocked(l *Lease, err error) {
 }
 
 // nextLocked finds the partition whose turn it is, with a batch or an error to take or a Resumer to ask.
-// On its way it begins the claims that From has an answer for.
+// On its way it begins the claims that From has an answer for, and has the partitions fetched.
 func (l *Lease) nextLocked() (*owned, step) {
 	c := l.c
 	done := len(l.terms.Until) > 0 && c.ownership.settledLocked()
@@ -138,6 +142,8 @@ func (l *Lease) nextLocked() (*owned, step) {
 		case p.Ready(until):
 			return p, stepTake
 		default:
+			c.fetches.startLocked(p)
+			c.questions.askIfDueLocked(p) // The other partitions may never leave Poll waiting.
 			done = done && p.Claimable() && p.Reached(until)
 		}
 	}

@@ -47,6 +47,14 @@ func (q *questions) askLocked(now time.Time, which func(*owned) bool) (next time
 	return next
 }
 
+func (q *questions) askIfDueLocked(p *owned) {
+	if _, asks := p.Question(); asks && !p.asking {
+		if now := time.Now(); !now.Before(p.askAt) {
+			q.askLocked(now, every)
+		}
+	}
+}
+
 type asked struct {
 	by *owned
 	partition.Question
@@ -85,7 +93,7 @@ func (q *questions) ask(l *Lease, kind partition.Kind, batch []asked) {
 		c.failLocked(l, fmt.Errorf("lease: topic %q, group %q: %w", c.cfg.Key.Topic, c.cfg.Key.Group, err))
 	default:
 		c.lastErr = err
-		c.logs = append(c.logs, func() { c.log.Warn("request failed; will try again", "partitions", waiting, "error", err) })
+		c.later = append(c.later, func() { c.log.Warn("request failed; will try again", "partitions", waiting, "error", err) })
 	}
 }
 
@@ -111,13 +119,6 @@ func (q *questions) send(kind partition.Kind, batch []asked) (func(partition.Que
 			q.starts.known[a.Partition] = offset
 			return partition.StartResolved{Ticket: a.Ticket, Offset: offset}
 		}), err
-	case partition.FetchAgain:
-		wanted := make([]partition.Question, len(batch))
-		for i, a := range batch {
-			wanted[i] = a.Question
-		}
-		runs := c.fetcher.Reread(c.topic.currentID(), wanted)
-		return func(a partition.Question) partition.Answer { return *runs[a.Partition] }, nil
 	case partition.ValidateEpoch:
 		ends, err := c.topic.log.EpochEnds(c.ctx, suspects)
 		return answers(ends, func(a partition.Question, end int64) partition.Answer {

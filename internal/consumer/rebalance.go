@@ -42,7 +42,7 @@ func (o *ownership) Assigning(ids []int32) {
 	o.joined, c.refusal, o.awaited = true, nil, append(o.awaited, ids...)
 	c.census.takeLocked()
 	if c.cfg.Choice == nil && len(ids) > 0 {
-		c.logs = append(c.logs, func() {
+		c.later = append(c.later, func() {
 			c.log.Info("the group has assigned partitions", "partitions", slices.Sorted(slices.Values(ids)))
 		})
 	}
@@ -63,7 +63,7 @@ func (o *ownership) Assigned(commits map[int32]kafka.Commit) {
 		if missing := int(id) + 1 - len(c.parts); missing > 0 {
 			c.parts = append(c.parts, make(table, missing)...)
 		}
-		c.parts[id] = p
+		c.parts[id], p.cursor = p, c.reader.Open(id)
 		if commit, ok := found[id]; ok {
 			c.stepLocked(p, c.questions.commitFetchedLocked(p.Period(), commit))
 		}
@@ -74,9 +74,7 @@ func (o *ownership) Assigned(commits map[int32]kafka.Commit) {
 }
 
 func (o *ownership) Revoked(ids []int32, within time.Duration) {
-	if len(ids) > 0 {
-		o.c.log.Info("giving partitions back to the group", "partitions", slices.Sorted(slices.Values(ids)))
-	}
+	o.c.log.Info("giving partitions back to the group", "partitions", slices.Sorted(slices.Values(ids)))
 	o.announce(ids, graceWithin(within))
 	o.surrender(ids, partition.ErrRevoked, true)
 }
@@ -95,13 +93,9 @@ func (o *ownership) Failed(err error) {
 		return
 	}
 	err = fmt.Errorf("lease: group %q: %w", c.cfg.Key.Group, err)
-	refused := kafka.Refused(err)
-	if !refused {
-		c.log.Warn("lost the group session; joining again", "error", err)
-	}
 	c.mu.Lock()
 	defer c.unlock()
-	if c.lastErr = err; refused {
+	if c.lastErr = err; kafka.Refused(err) {
 		c.refusal = err
 		c.wakeLocked()
 	}
@@ -140,7 +134,7 @@ func (o *ownership) announce(ids []int32, limit time.Duration) {
 	if c.awaitRelocking(ctx, func() bool { return !slices.ContainsFunc(going, (*owned).Unfinished) }) != nil {
 		for _, p := range going {
 			if p.Unfinished() {
-				c.logs = append(c.logs, func() {
+				c.later = append(c.later, func() {
 					c.log.Warn("the grace has run out; what is unmarked will be read again", "partition", p.ID())
 				})
 				c.stepLocked(p, partition.Surrendered{Cause: partition.ErrRevoked})
@@ -192,6 +186,7 @@ func (o *ownership) surrender(ids []int32, cause error, mayCommit bool) {
 			}
 		}
 		c.parts[p.ID()] = nil
+		p.cursor.Close()
 	}
 	m.revokes--
 	o.claimsChangedLocked()
@@ -199,7 +194,7 @@ func (o *ownership) surrender(ids []int32, cause error, mayCommit bool) {
 		o.abandoned = append(o.abandoned, left...)
 	}
 	if len(left) > 0 {
-		c.logs = append(c.logs, func() {
+		c.later = append(c.later, func() {
 			c.log.Warn("gave up partitions with uncommitted marks; another member would repeat those records", "marks", describeMarks(left), "error", failure)
 		})
 	}

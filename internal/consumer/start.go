@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/partition"
 	"github.com/klease-io/klease/internal/kafka"
 )
@@ -68,7 +67,7 @@ func (s *starts) of(id int32) int64 {
 }
 
 // resolveStarts leaves a partition whose leader is away for later, so that it does not stop the rest.
-func (q *questions) resolveStarts(ctx context.Context, topic fetcher.Topic) error {
+func (q *questions) resolveStarts(ctx context.Context, topic kafka.Topic) error {
 	c, start := q.c, q.c.cfg.Start
 	if !start.set {
 		return nil
@@ -99,7 +98,7 @@ func (q *questions) resolveStarts(ctx context.Context, topic fetcher.Topic) erro
 	return nil
 }
 
-func (s *starts) resolveLate(ctx context.Context, log fetcher.Log, ids []int32) (map[int32]int64, error) {
+func (s *starts) resolveLate(ctx context.Context, log *kafka.Log, ids []int32) (map[int32]int64, error) {
 	topic, err := log.Describe(ctx)
 	if err != nil {
 		return nil, err

@@ -28,7 +28,7 @@ type PartitionStatus struct {
 func (c *Consumer) Status() Status {
 	c.mu.Lock()
 	defer c.unlock()
-	s := Status{CaughtUp: c.ownership.settledLocked(), LastError: cmp.Or(c.fetcher.Away(), c.lastErr), Polling: c.fetches.interrupt != nil}
+	s := Status{CaughtUp: c.ownership.settledLocked(), LastError: cmp.Or(c.reader.Trouble(), c.lastErr), Polling: c.fetches.waiting > 0}
 	for p := range c.parts.all() {
 		at := p.Offsets()
 		s.CaughtUp = s.CaughtUp && at.CaughtUp
@@ -51,7 +51,7 @@ func (l *Lease) Report(err error) {
 func (l *Lease) Trouble() error {
 	l.c.mu.Lock()
 	defer l.c.unlock()
-	return cmp.Or(l.c.fetcher.Away(), l.c.topic.trouble)
+	return cmp.Or(l.c.reader.Trouble(), l.c.topic.trouble)
 }
 
 // Offsets returns those of the partitions that the lease has a claim on.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/partition"
+	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/timers"
 )
 
@@ -33,7 +33,7 @@ func (s *strays) inBackground() {
 	c, began := s.c, s.c.cfg.Clock.Now()
 	c.mu.Lock()
 	defer c.unlock()
-	s.mendRelocking(c.ctx, fetcher.RequestTimeout)
+	s.mendRelocking(c.ctx, kafka.RequestTimeout)
 	switch {
 	case c.closed:
 	case began.Before(s.expiry):
@@ -52,6 +52,6 @@ func (s *strays) mendRelocking(ctx context.Context, timeout time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := c.lookRelocking(ctx, c.looksLocked((*owned).MayHaveStrayed)); err != nil {
-		c.logs = append(c.logs, func() { c.log.Debug("cannot look for a commit that arrived late", "error", err) })
+		c.later = append(c.later, func() { c.log.Debug("cannot look for a commit that arrived late", "error", err) })
 	}
 }

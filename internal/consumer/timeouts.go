@@ -30,11 +30,11 @@ const (
 	// journalTimeout is the longest that anyone waits for the disk. A revoke does not wait at all.
 	journalTimeout = 3 * time.Second
 
-	// While Poll waits, the topic and its ends are looked at this often.
-	lookEvery = 2 * time.Second
-
 	// goneAfter is how long the brokers must keep saying that the topic does not exist.
 	goneAfter = 3 * time.Second
+
+	// OpenTimeout leaves Acquire room to name the cause within 15 seconds.
+	OpenTimeout = 10 * time.Second
 
 	// admitTimeout bounds the look for another output in the group, so that the opening still has time.
 	admitTimeout = 3 * time.Second

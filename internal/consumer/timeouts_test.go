@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/member"
+	"github.com/klease-io/klease/internal/kafka"
 )
 
 // These are in docs/guarantees.md and the API's comments. lease/bounds_test.go shows that the code keeps to them.
@@ -19,8 +19,7 @@ func TestTheTimeoutsAreTheOnesThatAreDocumented(t *testing.T) {
 		"the looks for it":                {strayLifetime, 15 * time.Minute},
 		"a commit attempt":                {attemptTimeout, 4 * second},
 		"a wait for the journal":          {journalTimeout, 3 * second},
-		"a question":                      {fetcher.RequestTimeout, 5 * second},
-		"between looks at the topic":      {lookEvery, 2 * second},
+		"a question":                      {kafka.RequestTimeout, 5 * second},
 		"until a missing topic is gone":   {goneAfter, 3 * second},
 		"leaving a group":                 {member.LeaveTimeout, 3 * second},
 		"a grace, in a minute's patience": {graceWithin(time.Minute), 55 * second},

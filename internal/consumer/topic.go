@@ -1,46 +1,41 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/consumer/partition"
 	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/timers"
 )
 
-// A fetch with no records never reaches us. So while Poll waits, the topicWatch has to notice that
-// a partition's end has moved, that the topic has grown, or that it is gone.
+// A topicWatch hears that the topic's leaders have moved, that it has grown, or that it is gone.
 type topicWatch struct {
 	c         *Consumer
-	log       fetcher.Log
+	log       *kafka.Log
 	clusterID string
 	openedID  [16]byte
+	stop      func()
 
 	// The consumer's mutex guards the rest.
 	id           [16]byte // openedID, or the one that an upgrade has given the topic since
 	partitions   int
-	looking      bool
-	lookAt       time.Time
-	missingSince time.Time // the brokers have said ever since that the topic does not exist
-	trouble      error     // of the last look
+	epochs       map[int32]int32 // the highest that each partition's leaders have had
+	listing      bool            // the ends of partitions that are not being fetched are being asked for
+	missingSince time.Time       // the brokers have said ever since that the topic does not exist
+	trouble      error           // of the last news
 }
 
-func (w *topicWatch) opened(topic fetcher.Topic, now time.Time) {
-	w.clusterID, w.openedID, w.id, w.partitions = topic.ClusterID, topic.ID, topic.ID, len(topic.Leaders)
-	w.lookAt = now.Add(lookEvery / 8) // Soon, since a consumer has not caught up until it knows its ends.
-}
-
-func (w *topicWatch) currentID() [16]byte {
-	w.c.mu.Lock()
-	defer w.c.unlock()
-	return w.id
+func (w *topicWatch) opened(topic kafka.Topic) {
+	w.clusterID, w.openedID, w.id, w.partitions, w.epochs = topic.ClusterID, topic.ID, topic.ID, len(topic.Leaders), maps.Clone(topic.Epochs)
+	w.c.reader.Route(topic)
 }
 
 // all returns the numbers of the partitions that the topic is known to have.
@@ -54,66 +49,49 @@ func (w *topicWatch) all() []int32 {
 	return ids
 }
 
-// lookIfDueLocked returns when to call it again.
-func (w *topicWatch) lookIfDueLocked(now time.Time) time.Time {
-	if !w.looking && !now.Before(w.lookAt) {
-		w.looking = true
-		w.c.goLocked(w.look)
-	}
-	if w.looking {
-		return now.Add(lookEvery)
-	}
-	return w.lookAt
-}
-
-func (w *topicWatch) look() {
-	c := w.c
-	topic, err := w.check(c.ctx)
-	if err == nil {
-		c.mu.Lock()
-		led, leaderless := topic.Led(c.parts.ids())
-		c.unlock()
-		_, err = w.ends(c.ctx, led)
-		err = errors.Join(leaderless, err)
+// hear is the cluster.Watcher.
+func (w *topicWatch) hear(m kafka.Metadata, away error) (soon bool) {
+	c, err := w.c, away
+	var topic kafka.Topic
+	if away == nil {
+		topic, err = w.log.In(m)
+		err = w.saw(topic, err)
 	}
 	c.mu.Lock()
 	defer c.unlock()
-	if err != nil && c.ctx.Err() == nil {
-		if c.lastErr = err; w.trouble == nil && w.c.broken == nil {
-			c.logs = append(c.logs, func() { c.log.Warn("waiting for the cluster", "error", err) })
+	if err == nil {
+		_, err = topic.Led(c.parts.ids())
+		soon = err != nil
+		w.listIdleEndsLocked(topic)
+	}
+	if err != nil && !c.closed {
+		if c.lastErr = err; away == nil && w.trouble == nil && c.broken == nil {
+			c.later = append(c.later, func() { c.log.Warn("waiting for the cluster", "error", err) })
 		}
 	}
-	w.looking, w.lookAt, w.trouble = false, time.Now().Add(lookEvery), err
+	if kafka.Refused(err) && c.lease != nil {
+		c.failLocked(c.lease, fmt.Errorf("lease: %w", err))
+		c.wakeLocked()
+	}
+	w.trouble = err
+	return soon
 }
 
-// heardLocked follows up what a poll of the fetcher has said about the topic.
-func (w *topicWatch) heardLocked(out fetcher.Outcome) {
+// listIdleEndsLocked keeps the ends up to date that no fetch brings, such as a paused partition's, while a Poll waits.
+func (w *topicWatch) listIdleEndsLocked(topic kafka.Topic) {
 	c := w.c
-	if out.Recreated {
-		w.breakLocked()
-	}
-	if out.MayBeGone {
-		w.lookAt = time.Now()
-	}
-	if len(out.Silent) == 0 {
+	if c.fetches.waiting == 0 || w.listing {
 		return
 	}
-	c.goLocked(func() {
-		topic, err := w.check(c.ctx)
-		var found []partition.Answer
-		if err == nil {
-			found, err = c.fetcher.Probe(c.ctx, topic, out.Silent)
-		}
-		if err != nil {
-			c.log.Debug("cannot probe the partitions that are silent", "error", err) // The fetches fail too, and say so.
-		}
-		c.mu.Lock()
-		defer c.unlock()
-		for _, a := range found {
-			c.answerLocked(a)
-			c.wakeLocked()
-		}
-	})
+	if ids, _ := topic.Led(slices.DeleteFunc(c.parts.ids(), func(id int32) bool { return c.parts[id].told.Wanted })); len(ids) > 0 {
+		w.listing = true
+		c.goLocked(func() {
+			_, _ = w.ends(c.ctx, ids) // They keep the ends that they had.
+			c.mu.Lock()
+			defer c.unlock()
+			w.listing = false
+		})
+	}
 }
 
 // RefreshEnds learns where the owned partitions end.
@@ -176,40 +154,65 @@ func (w *topicWatch) boundsAndMissing(ctx context.Context, ids []int32) (_ map[i
 }
 
 // check describes the topic, and breaks the consumer if it is no longer the one that it opened.
-func (w *topicWatch) check(ctx context.Context) (fetcher.Topic, error) {
-	c := w.c
+func (w *topicWatch) check(ctx context.Context) (kafka.Topic, error) {
 	topic, err := w.log.Describe(ctx)
+	return topic, w.saw(topic, err)
+}
+
+func (w *topicWatch) saw(topic kafka.Topic, err error) error {
+	c := w.c
 	missing := errors.Is(err, kerr.UnknownTopicOrPartition)
+	if forbidden := errors.Is(err, kerr.TopicAuthorizationFailed); forbidden || err == nil {
+		c.member.Forbidden(forbidden)
+	}
 	if err != nil && !missing {
-		return topic, err
+		return err
 	}
 	c.mu.Lock()
 	if w.missingSince = timers.Earlier(w.missingSince, time.Now()); !missing {
 		w.missingSince = time.Time{}
 	}
 	// One broker may not have heard of a new topic yet.
-	if missing && time.Since(w.missingSince) >= goneAfter || !fetcher.SameTopic(topic.ID, w.id) {
+	if missing && time.Since(w.missingSince) >= goneAfter || !kafka.SameTopic(topic.ID, w.id) {
 		w.breakLocked()
 	} else if w.id == [16]byte{} {
 		w.id = topic.ID
 	}
-	if w.c.broken != nil {
-		err = w.c.broken
+	if err = cmp.Or(c.broken, err); err == nil {
+		w.partitions = max(w.partitions, len(topic.Leaders))
+		w.followLeadersLocked(topic)
 	}
-	w.partitions = max(w.partitions, len(topic.Leaders))
 	c.unlock()
 	if err == nil {
 		c.member.Saw(len(topic.Leaders))
 	}
-	return topic, err
+	return err
+}
+
+// followLeadersLocked tells a partition of an election before the fetcher, so that it asks about a truncation before it reads on.
+func (w *topicWatch) followLeadersLocked(topic kafka.Topic) {
+	c := w.c
+	for id, epoch := range topic.Epochs {
+		if was, known := w.epochs[id]; topic.Leaders[id] >= 0 && (epoch > was || !known) {
+			w.epochs[id] = epoch
+			if p := c.parts.get(id); p != nil {
+				c.stepLocked(p, partition.LeaderChanged{})
+				c.wakeLocked()
+			}
+		}
+	}
+	c.reader.Route(topic)
 }
 
 // breakLocked makes the consumer useless. Its pending marks end up in the journal,
 // whose check of the topic ID decides whether they ever count again.
 func (w *topicWatch) breakLocked() {
 	if w.c.broken == nil {
-		w.c.broken = fmt.Errorf("%w: %q is no longer the topic with ID %s", ErrTopicRecreated, w.log.Topic, kafka.TopicIDString(w.id))
+		w.c.broken = fmt.Errorf("%w: %q is no longer the topic with ID %s", ErrTopicRecreated, w.c.cfg.Key.Topic, kafka.TopicIDString(w.id))
 		w.c.lastErr = w.c.broken
+	}
+	for p := range w.c.parts.all() {
+		w.c.fetches.tellLocked(p)
 	}
 	w.c.wakeLocked()
 }
@@ -218,7 +221,7 @@ func (w *topicWatch) breakLocked() {
 func (w *topicWatch) lacksLocked(offsets Offsets) error {
 	for _, o := range offsets {
 		if int(o.id) >= w.partitions {
-			return fmt.Errorf("topic %q has no partition %d", w.log.Topic, o.id)
+			return fmt.Errorf("topic %q has no partition %d", w.c.cfg.Key.Topic, o.id)
 		}
 	}
 	return nil

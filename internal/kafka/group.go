@@ -22,27 +22,27 @@ type Group struct {
 type Member struct {
 	ID, InstanceID, ClientID string
 
-	// Topics are those that it subscribes to. A classic group shows them only while it is stable.
+	// Topics are those that it subscribes to, in order. A classic group shows them only while it is stable.
 	Topics []string
 
-	shares []share
+	// A broker names each share's topic, or gives its ID, or both.
+	byName map[string][]int32
+	byID   map[[16]byte][]int32
 }
 
-// A share has the topic's name or its ID, or both.
-type share struct {
-	topic      string
-	topicID    [16]byte
-	partitions []int32
+// Subscribes reports whether a topic is among its Topics.
+func (m Member) Subscribes(topic string) bool {
+	_, found := slices.BinarySearch(m.Topics, topic)
+	return found
 }
 
 // Share returns the partitions of a topic that the member has been assigned, in order.
 func (m Member) Share(topic string, id [16]byte) []int32 {
-	for _, s := range m.shares {
-		if s.topic == topic || s.topicID == id && id != [16]byte{} {
-			return slices.Sorted(slices.Values(s.partitions))
-		}
+	partitions, named := m.byName[topic]
+	if !named && id != [16]byte{} {
+		partitions = m.byID[id]
 	}
-	return nil
+	return slices.Sorted(slices.Values(partitions))
 }
 
 // Member finds one by its ID.
@@ -85,15 +85,15 @@ func describeClassic(ctx context.Context, client *kgo.Client, group string) (Gro
 	described := resp.Groups[0]
 	view := Group{Stable: described.State == "Stable"}
 	for _, m := range described.Members {
-		member := Member{ID: m.MemberID, InstanceID: *cmp.Or(m.InstanceID, new("")), ClientID: m.ClientID}
+		member := Member{ID: m.MemberID, InstanceID: *cmp.Or(m.InstanceID, new("")), ClientID: m.ClientID, byName: map[string][]int32{}}
 		var subscription kmsg.ConsumerMemberMetadata
 		if subscription.ReadFrom(m.ProtocolMetadata) == nil {
-			member.Topics = subscription.Topics
+			member.Topics = slices.Sorted(slices.Values(subscription.Topics))
 		}
 		var assignment kmsg.ConsumerMemberAssignment
 		if assignment.ReadFrom(m.MemberAssignment) == nil { // It is empty during a rebalance.
 			for _, t := range assignment.Topics {
-				member.shares = append(member.shares, share{topic: t.Topic, partitions: t.Partitions})
+				member.byName[t.Topic] = t.Partitions
 			}
 		}
 		view.Members = append(view.Members, member)
@@ -112,12 +112,13 @@ func describe848(ctx context.Context, client *kgo.Client, group string) (Group, 
 	view := Group{Stable: described.State == "Stable"}
 	for _, m := range described.Members {
 		member := Member{ID: m.MemberID, InstanceID: *cmp.Or(m.InstanceID, new("")), ClientID: m.ClientID, Topics: m.SubscribedTopics}
+		member.byName, member.byID = map[string][]int32{}, map[[16]byte][]int32{}
 		for _, t := range m.Assignment.TopicPartitions {
-			member.shares = append(member.shares, share{t.Topic, t.TopicID, t.Partitions})
-			if t.Topic != "" && !slices.Contains(member.Topics, t.Topic) { // It subscribes by a pattern.
-				member.Topics = append(member.Topics, t.Topic)
+			if member.byID[t.TopicID] = t.Partitions; t.Topic != "" {
+				member.byName[t.Topic], member.Topics = t.Partitions, append(member.Topics, t.Topic) // It may subscribe by a pattern.
 			}
 		}
+		member.Topics = slices.Compact(slices.Sorted(slices.Values(member.Topics)))
 		view.Members = append(view.Members, member)
 	}
 	return view, kerr.ErrorForCode(described.ErrorCode)

@@ -1,10 +1,12 @@
-// Package kafka has the few facts about Kafka and its client that every part of klease needs.
+// Package kafka has the few facts about Kafka and its client that every part of klease needs, and asks a
+// cluster about its topics, logs and groups.
 package kafka
 
 import (
 	"encoding/base64"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -13,12 +15,18 @@ import (
 // Refused reports whether err is the cluster's considered no, which waiting will not change.
 func Refused(err error) bool {
 	answer, ok := errors.AsType[*kerr.Error](err)
-	return ok && slices.Contains([]*kerr.Error{
+	return ok && !TooManyConnects(err) && slices.Contains([]*kerr.Error{
 		kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
 		kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
 		kerr.InvalidGroupID, kerr.InvalidSessionTimeout, kerr.InvalidRequest, kerr.InconsistentGroupProtocol,
 		kerr.GroupMaxSizeReached, kerr.FencedInstanceID, kerr.UnsupportedAssignor, kerr.UnsupportedVersion,
 	}, answer)
+}
+
+// TooManyConnects reports whether a broker has turned a login away only for the rate of new connections.
+// Amazon MSK does so under IAM, with the code of a wrong password.
+func TooManyConnects(err error) bool {
+	return errors.Is(err, kerr.SaslAuthenticationFailed) && strings.Contains(err.Error(), "Too many connects")
 }
 
 // TopicIDString spells a topic ID as Kafka's tools do.

@@ -3,52 +3,140 @@ package kafka
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"fmt"
+	"maps"
 	"slices"
-	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// ClientLog sends franz-go's log to slog, a level lower than franz-go has it: the client
-// narrates every rebalance at Info, and gets over most of what it calls an error.
-func ClientLog(log *slog.Logger) kgo.Logger { return clientLog{log} }
+// RequestTimeout bounds one question to the cluster. franz-go alone would retry for half a minute.
+const RequestTimeout = 5 * time.Second
 
-type clientLog struct{ log *slog.Logger }
+// DialTimeout leaves time for a second and a third seed when a consumer opens.
+const DialTimeout = 4 * time.Second
 
-func (clientLog) slogLevel(level kgo.LogLevel) slog.Level {
-	switch level {
-	case kgo.LogLevelError, kgo.LogLevelWarn:
-		return slog.LevelWarn
-	case kgo.LogLevelInfo:
-		return slog.LevelDebug
-	default:
-		return slog.LevelDebug - 4
-	}
+// The isolation levels on the wire.
+const (
+	ReadUncommitted int8 = 0
+	ReadCommitted   int8 = 1
+)
+
+// Logs asks about topics, on a client that does not fetch. What is asked about many at once goes in few requests.
+type Logs struct {
+	client     *kgo.Client
+	isolation  int8
+	reached    atomic.Bool
+	reaching   Batcher[struct{}, struct{}]
+	describing Batcher[[]string, Metadata]
+	listings   sync.Map // of *lister, by listing
 }
 
-func (l clientLog) Level() kgo.LogLevel {
-	level := kgo.LogLevelDebug
-	for level > kgo.LogLevelNone && !l.log.Enabled(context.Background(), l.slogLevel(level)) {
-		level--
-	}
-	return level
+// NewLogs returns the Logs of a client's cluster, at the client's isolation level.
+func NewLogs(client *kgo.Client) *Logs {
+	ls := &Logs{client: client}
+	ls.isolation, _ = client.OptValue(kgo.FetchIsolationLevel).(int8)
+	ls.reaching.Send, ls.describing.Send = ls.sendPing, ls.sendMetadata
+	return ls
 }
 
-// routine has the beginnings of warnings that a healthy member causes. The first is about offsets that
-// franz-go would track for a client that fetches. The consumer reports a refused commit itself, if it matters.
-var routine = []string{"received an OffsetCommitResponse after", "unable to commit offset for", "leaving group as a static member"}
+// A Log asks about one topic. It is safe for concurrent use.
+// Where it asks about several partitions, the answers that it got stand also with an error.
+type Log struct {
+	logs  *Logs
+	topic string
+	last  atomic.Pointer[Topic] // says which leaders to ask
+}
 
-func (l clientLog) Log(level kgo.LogLevel, msg string, keyvals ...any) {
-	if slices.ContainsFunc(routine, func(start string) bool { return strings.HasPrefix(msg, start) }) {
-		level = max(level, kgo.LogLevelInfo)
+// Of returns the Log of a topic.
+func (ls *Logs) Of(topic string) *Log { return &Log{logs: ls, topic: topic} }
+
+// Describe looks the topic up.
+func (l *Log) Describe(ctx context.Context) (Topic, error) {
+	m, err := l.logs.Describe(ctx, l.topic)
+	if err != nil {
+		return Topic{}, fmt.Errorf("looking up topic %q: %w", l.topic, err)
 	}
-	for _, v := range keyvals {
-		// We cancel requests on purpose, on every seek and close.
-		if err, ok := v.(error); ok && (errors.Is(err, context.Canceled) || errors.Is(err, kgo.ErrClientClosed)) {
-			level = max(level, kgo.LogLevelInfo)
+	return l.In(m)
+}
+
+// In is Describe with the answer given.
+func (l *Log) In(m Metadata) (Topic, error) {
+	topic, err := m.Topic(l.topic)
+	l.last.Store(&topic)
+	return topic, err
+}
+
+// Ends returns where each partition's log ends for this client's isolation level.
+func (l *Log) Ends(ctx context.Context, ids []int32) (map[int32]int64, error) {
+	return l.listOffsets(ctx, ids, Latest, l.logs.isolation)
+}
+
+// OffsetsAt returns each partition's first offset from a time on, or its end if it has none.
+// From the time 0 on is all of the log, the records with no timestamp too.
+func (l *Log) OffsetsAt(ctx context.Context, ids []int32, millis int64) (map[int32]int64, error) {
+	if millis == 0 {
+		return l.listOffsets(ctx, ids, Earliest, l.logs.isolation)
+	}
+	// The ends come first, so that a record that arrives between the two requests is not passed over.
+	ends, endErr := l.Ends(ctx, ids)
+	found, err := l.listOffsets(ctx, slices.Collect(maps.Keys(ends)), millis, l.logs.isolation)
+	for id, offset := range found {
+		if offset < 0 {
+			found[id] = ends[id]
 		}
 	}
-	// In a group of their own, since some have the same names as ours.
-	l.log.Log(context.Background(), l.slogLevel(level), msg, slog.Group("kgo", keyvals...))
+	return found, errors.Join(endErr, err)
+}
+
+// Bounds returns what each partition's log holds.
+func (l *Log) Bounds(ctx context.Context, ids []int32) (map[int32]Bounds, error) {
+	var starts, highs map[int32]int64
+	var startErr, highErr error
+	var asking sync.WaitGroup
+	asking.Go(func() { starts, startErr = l.listOffsets(ctx, ids, Earliest, ReadUncommitted) })
+	asking.Go(func() { highs, highErr = l.listOffsets(ctx, ids, Latest, ReadUncommitted) })
+	ends, err := l.Ends(ctx, ids)
+	asking.Wait()
+	bounds := map[int32]Bounds{}
+	for id, end := range ends {
+		start, hasStart := starts[id]
+		if high, hasHigh := highs[id]; hasStart && hasHigh {
+			bounds[id] = Bounds{Start: start, End: end, High: max(high, end)}
+		}
+	}
+	for _, other := range []error{startErr, highErr} {
+		if err == nil {
+			err = other
+		}
+	}
+	return bounds, err
+}
+
+// EpochEnds returns the offset at which each position's leader epoch ended, or -1 if the broker does not know.
+func (l *Log) EpochEnds(ctx context.Context, positions map[int32]Position) (map[int32]int64, error) {
+	topic := kmsg.OffsetForLeaderEpochRequestTopic{Topic: l.topic}
+	for id, at := range positions {
+		p := kmsg.NewOffsetForLeaderEpochRequestTopicPartition()
+		p.Partition, p.LeaderEpoch = id, at.Epoch
+		topic.Partitions = append(topic.Partitions, p)
+	}
+	req := kmsg.NewPtrOffsetForLeaderEpochRequest()
+	req.ReplicaID, req.Topics = -1, []kmsg.OffsetForLeaderEpochRequestTopic{topic}
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	resp, err := req.RequestWith(ctx, l.logs.client)
+	a := Answers[int64]{Err: err}
+	if resp != nil {
+		for _, t := range resp.Topics {
+			for _, p := range t.Partitions {
+				a.Add(p.Partition, p.EndOffset, p.ErrorCode)
+			}
+		}
+	}
+	return a.Result("checking the log for truncation", len(positions))
 }

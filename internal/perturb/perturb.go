@@ -7,13 +7,12 @@ type Point string
 
 // The points.
 const (
-	BeforeJoin   Point = "join"   // the group has been found free of other outputs
-	BeforePoll   Point = "poll"   // it is known which partitions to fetch
-	BeforeSeek   Point = "seek"   // franz-go is about to be told to move cursors, or to fetch afresh
-	AfterPoll    Point = "polled" // records have come, and are not yet queued
-	BeforeAsk    Point = "ask"    // a question about the log or the commits is about to be sent
-	AfterAsk     Point = "asked"  // its answer has come
-	BeforeCommit Point = "commit" // the marks to send have been picked
+	BeforeJoin   Point = "join"    // the group has been found free of other outputs
+	BeforeFetch  Point = "fetch"   // it is known which offsets to ask a broker for
+	AfterFetch   Point = "fetched" // its answer has come, and is not yet unpacked
+	BeforeAsk    Point = "ask"     // a question about the log or the commits is about to be sent
+	AfterAsk     Point = "asked"   // its answer has come
+	BeforeCommit Point = "commit"  // the marks to send have been picked
 	AfterCommit  Point = "committed"
 	AfterResume  Point = "resumed" // the holder has said where to begin
 	DuringRevoke Point = "revoke"  // the claims have ended, and the last commit has not begun

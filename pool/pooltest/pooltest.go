@@ -123,12 +123,20 @@ func (r *Rig) poolConfig(cfg pool.Config, w wish) pool.Config {
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}
-	theirs := cfg.Consumer
-	cfg.Consumer = func(ctx context.Context, key pool.Key) (c pool.ConsumerConfig, err error) {
-		if theirs != nil {
-			c, err = theirs(ctx, key)
+	common, own := cfg.Cluster, cfg.Consumer
+	cfg.Cluster = func(ctx context.Context, cluster string) (opts []kgo.Opt, err error) {
+		if common != nil {
+			opts, err = common(ctx, cluster)
 		}
-		c.Options = slices.Concat(c.Options, memberOptions(w))
+		return slices.Concat(opts, memberOptions(w)), err
+	}
+	cfg.Consumer = func(ctx context.Context, key pool.Key) (c pool.ConsumerConfig, err error) {
+		if own != nil {
+			c, err = own(ctx, key)
+		}
+		if len(c.Options) > 0 {
+			c.Options = slices.Concat(c.Options, memberOptions(w))
+		}
 		return c, err
 	}
 	return cfg

@@ -34,6 +34,9 @@ func consumerOptions(t *table) []kgo.Opt {
 	if e := t.get(keyClientID); e.value != "" {
 		opts = append(opts, kgo.ClientID(e.value))
 	}
+	if e := t.get(keyInstanceID); e.value != "" {
+		opts = append(opts, kgo.InstanceID(e.value))
+	}
 	if e := t.get(keyRack); e.value != "" {
 		opts = append(opts, kgo.Rack(e.value))
 	}

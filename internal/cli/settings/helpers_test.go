@@ -88,7 +88,13 @@ func plainLogin(t *testing.T, s *Settings) string {
 
 func tlsConfig(t *testing.T, s *Settings) *tls.Config {
 	t.Helper()
-	config, _ := newClient(t, s).OptValue(kgo.DialTLSConfig).(*tls.Config)
+	if s.tls == nil {
+		return nil
+	}
+	config, err := s.tls.config()
+	if err != nil {
+		t.Fatal(err)
+	}
 	return config
 }
 

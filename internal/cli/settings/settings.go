@@ -9,9 +9,11 @@ package settings
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"time"
 
@@ -38,7 +40,6 @@ type Settings struct {
 	Brokers     string        // canonical and with no scheme; may be empty
 	Group       string        // may be empty
 	GroupIsFlag bool          // it is from -G or that flag's variable, and not from group.id
-	InstanceID  string        // not in Options, because each key needs an ID of its own
 	OffsetReset string        // "", "earliest" or "latest"
 	ResetAge    time.Duration // in place of OffsetReset: begin this long before now
 	ResetOrigin string        // the setting that gave one of those two, and where it stands
@@ -69,7 +70,7 @@ func Load(src Sources) (*Settings, error) {
 }
 
 func load(t *table) *Settings {
-	s := &Settings{Group: t.get(keyGroup).value, InstanceID: t.get(keyInstanceID).value}
+	s := &Settings{Group: t.get(keyGroup).value}
 
 	var list brokers.List
 	if e := t.get(keyBrokers); e.value != "" {
@@ -106,15 +107,22 @@ func (s *Settings) Prepare(ctx context.Context) error {
 
 // Options returns the options for one new client, with or without a group.
 // They name no brokers and no group, and leave alone what the user did not
-// set. Certificate files are read on every call, so that renewed ones are used.
+// set. Certificate files are checked now, and read again for each connection, so that renewed ones are used.
 func (s *Settings) Options() ([]kgo.Opt, error) {
 	opts := slices.Clone(s.opts)
-	if s.tls != nil {
-		config, err := s.tls.config()
-		if err != nil {
-			return nil, fmt.Errorf("settings: %w", err)
-		}
-		opts = append(opts, kgo.DialTLSConfig(config))
+	if s.tls == nil {
+		return opts, nil
 	}
-	return opts, nil
+	if _, err := s.tls.config(); err != nil {
+		return nil, fmt.Errorf("settings: %w", err)
+	}
+	return append(opts, kgo.Dialer(s.dialTLS)), nil
+}
+
+func (s *Settings) dialTLS(ctx context.Context, network, address string) (net.Conn, error) {
+	config, err := s.tls.config()
+	if err != nil {
+		return nil, fmt.Errorf("settings: %w", err)
+	}
+	return (&tls.Dialer{NetDialer: &net.Dialer{Timeout: kafka.DialTimeout}, Config: config}).DialContext(ctx, network, address)
 }

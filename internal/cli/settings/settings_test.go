@@ -68,10 +68,10 @@ func TestUnrelatedAndEmptyVariablesSetNothing(t *testing.T) {
 	}
 }
 
-func TestBrokersGroupInstanceAndResetStayOutOfTheOptions(t *testing.T) {
-	s := mustLoad(t, file(t, "bootstrap.servers=a\ngroup.id=g\ngroup.instance.id=i\nauto.offset.reset=largest"))
+func TestBrokersGroupAndResetStayOutOfTheOptions(t *testing.T) {
+	s := mustLoad(t, file(t, "bootstrap.servers=a\ngroup.id=g\nauto.offset.reset=largest"))
 	opts, err := s.Options()
-	if err != nil || len(opts) > 0 || s.InstanceID != "i" || s.OffsetReset != "latest" {
+	if err != nil || len(opts) > 0 || s.OffsetReset != "latest" {
 		t.Errorf("got %+v, %d options, %v", s, len(opts), err)
 	}
 }
@@ -83,6 +83,7 @@ func TestGroupAndFetchSettingsReachTheClient(t *testing.T) {
 		want   string
 	}{
 		{"client.id=me", kgo.ClientID, "me"},
+		{"group.instance.id=i", kgo.InstanceID, "i"},
 		{"client.rack=r1", kgo.Rack, "r1"},
 		{"group.protocol=CONSUMER", kgo.ServerSideBalancer, "true"},
 		{"group.protocol=classic", kgo.ServerSideBalancer, "false"},
@@ -183,8 +184,8 @@ func TestNoSecuritySettingFallsBackToPlainText(t *testing.T) {
 func TestAnEmptyValueCancelsAWeakerOne(t *testing.T) {
 	src := file(t, "security.protocol=SSL\nssl.crl.location=x\ngroup.instance.id=i")
 	src.Pairs = []string{"ssl.crl.location=", "group.instance.id="}
-	if s := mustLoad(t, src); s.InstanceID != "" {
-		t.Errorf("the instance ID is still %q", s.InstanceID)
+	if id := newClient(t, mustLoad(t, src)).OptValue(kgo.InstanceID); id != "" {
+		t.Errorf("the instance ID is still %q", id)
 	}
 }
 

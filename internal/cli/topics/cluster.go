@@ -6,60 +6,82 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/klease-io/klease/internal/backoff"
+	"github.com/klease-io/klease/internal/kafka"
 )
 
 // requestTimeout bounds one question. franz-go alone would retry for half a minute.
 const requestTimeout = 10 * time.Second
 
+// connectPace is for a broker that takes only a few new connections a second.
+var connectPace = backoff.Policy{First: 500 * time.Millisecond, Limit: 2 * time.Second}
+
 // A Cluster answers the questions that come before any consumer. It connects only when it is asked.
 type Cluster struct {
 	Brokers string
-	Options func(context.Context) ([]kgo.Opt, error) // for each question, so that renewed credentials are used
+	Options func(ctx context.Context, brokers string) ([]kgo.Opt, error)
+
+	mu      sync.Mutex // is held while the scanner is being made
+	scanner *scanner   // for EndsAt, which all topics share
 }
 
-func (c Cluster) ask(ctx context.Context, question func(context.Context, *kgo.Client) error) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	client, err := c.connect(ctx)
-	if err != nil {
-		return err
+// Close ends the connections that EndsAt has kept.
+func (c *Cluster) Close() {
+	if c.scanner != nil {
+		c.scanner.client.Close()
+		c.scanner.uncommitted.Close()
 	}
-	defer client.Close()
-	return question(ctx, client)
 }
 
-// connect returns a client that has reached a broker, and that lasts no longer than ctx.
-func (c Cluster) connect(ctx context.Context, more ...kgo.Opt) (*kgo.Client, error) {
-	reaching, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	theirs, err := c.Options(reaching)
+func (c *Cluster) newClient(ctx context.Context, more ...kgo.Opt) (*kgo.Client, error) {
+	theirs, err := c.Options(ctx, c.Brokers)
 	if err != nil {
 		return nil, err
 	}
-	ours := []kgo.Opt{kgo.SeedBrokers(strings.Split(c.Brokers, ",")...), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.WithContext(ctx)}
-	client, err := kgo.NewClient(slices.Concat(ours, theirs, more)...)
-	if err != nil {
-		return nil, err
-	}
-	if err := client.Ping(reaching); err != nil { // It fails with the cause, where a request would retry.
-		client.Close()
-		return nil, fmt.Errorf("cannot reach a broker, or log in: %w", err)
-	}
-	return client, nil
+	ours := []kgo.Opt{kgo.SeedBrokers(strings.Split(c.Brokers, ",")...), kgo.DialTimeout(kafka.DialTimeout), kgo.FetchIsolationLevel(kgo.ReadCommitted())}
+	return kgo.NewClient(slices.Concat(ours, theirs, more, []kgo.Opt{kgo.DisableClientMetrics()})...)
+}
+
+// ask gives a question a client of its own.
+func (c *Cluster) ask(ctx context.Context, question func(context.Context, *kgo.Client) error) error {
+	return connectPace.Retry(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		client, err := c.newClient(ctx, kgo.WithContext(ctx))
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return question(ctx, client)
+	}, func(err error, _ int) bool { return kafka.TooManyConnects(err) })
 }
 
 // list returns the topics that the patterns take, in order, and how old the settings let that answer get.
-func (c Cluster) list(ctx context.Context, s Selection) (names []string, maxAge time.Duration, err error) {
-	err = c.ask(ctx, func(ctx context.Context, client *kgo.Client) error {
+func (c *Cluster) list(ctx context.Context, s Selection) (names []string, maxAge time.Duration, err error) {
+	err = c.ask(ctx, func(ctx context.Context, client *kgo.Client) (err error) {
 		maxAge, _ = client.OptValue(kgo.MetadataMaxAge).(time.Duration)
-		all, err := kadm.NewClient(client).ListTopics(ctx) // which leaves out what the cluster calls internal
-		names = slices.DeleteFunc(all.Names(), func(name string) bool { return !s.matches(name) })
-		return err
+		// Asked directly, a seed fails with the cause where the client would retry, and it takes only one connection.
+		for _, seed := range client.SeedBrokers() {
+			var all *kmsg.MetadataResponse
+			if all, err = kmsg.NewPtrMetadataRequest().RequestWith(ctx, seed); err != nil {
+				continue
+			}
+			for _, t := range all.Topics {
+				if t.Topic != nil && !t.IsInternal && s.matches(*t.Topic) {
+					names = append(names, *t.Topic)
+				}
+			}
+			return nil
+		}
+		return fmt.Errorf("cannot reach a broker, or log in: %w", err)
 	})
 	if err != nil {
 		return nil, 0, fmt.Errorf("listing the topics: %w", err)
@@ -69,7 +91,7 @@ func (c Cluster) list(ctx context.Context, s Selection) (names []string, maxAge 
 }
 
 // Committed returns the partitions for which the group has a commit, by topic.
-func (c Cluster) Committed(ctx context.Context, group string) (partitions map[string][]int32, err error) {
+func (c *Cluster) Committed(ctx context.Context, group string) (partitions map[string][]int32, err error) {
 	partitions = map[string][]int32{}
 	err = c.ask(ctx, func(ctx context.Context, client *kgo.Client) error {
 		commits, err := kadm.NewClient(client).FetchOffsets(ctx, group)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/kafka"
@@ -33,16 +32,43 @@ type Ends struct {
 	Why     error
 }
 
+// A scanner has the clients that read records for their timestamps.
+type scanner struct {
+	client, uncommitted *kgo.Client
+	logs                *kafka.Logs
+	scans               chan struct{} // has an element for each that is under way
+}
+
+func (c *Cluster) connect(ctx context.Context) (*scanner, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.scanner != nil {
+		return c.scanner, nil
+	}
+	client, err := c.newClient(ctx)
+	if err != nil {
+		return nil, err
+	}
+	uncommitted, err := c.newClient(ctx, kgo.FetchIsolationLevel(kgo.ReadUncommitted()))
+	if err != nil {
+		client.Close()
+		return nil, err
+	}
+	c.scanner = &scanner{client, uncommitted, kafka.NewLogs(client), make(chan struct{}, maxScans)}
+	return c.scanner, nil
+}
+
 // EndsAt finds, for the partitions or with nil for all, where the records go on being from a time on:
 // for laterRun in a row, or up to the present end. A partition that has no such place ends at its present end.
-func (c Cluster) EndsAt(ctx context.Context, name string, partitions []int32, at time.Time) (ends Ends, err error) {
-	client, err := c.connect(ctx)
+func (c *Cluster) EndsAt(ctx context.Context, name string, partitions []int32, at time.Time) (ends Ends, err error) {
+	reaching, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	shared, err := c.connect(reaching)
 	if err != nil {
 		return ends, err
 	}
-	defer client.Close()
-	log := fetcher.Log{Client: client, Topic: name}
-	topic, err := log.Describe(ctx)
+	log := shared.logs.Of(name)
+	topic, err := log.Reach(reaching)
 	if err != nil {
 		return ends, err
 	}
@@ -60,18 +86,14 @@ func (c Cluster) EndsAt(ctx context.Context, name string, partitions []int32, at
 	firsts, firstsErr := log.OffsetsAt(ctx, led, millis)
 	ends = Ends{Until: map[int32]int64{}, Why: cmp.Or(latestErr, firstsErr, leaderless)}
 
-	uncommitted, err := c.connect(ctx, kgo.FetchIsolationLevel(kgo.ReadUncommitted()))
-	if err != nil {
-		return ends, err
-	}
-	defer uncommitted.Close()
-	var scans errgroup.Group
-	scans.SetLimit(maxScans)
+	var scans sync.WaitGroup
 	var mu sync.Mutex // guards ends
 	for partition, first := range firsts {
 		if bounds, ok := latest[partition]; ok {
-			scans.Go(func() error {
-				until, err := scan{client, name, topic, partition, millis}.end(ctx, uncommitted, first, bounds)
+			shared.scans <- struct{}{}
+			scans.Go(func() {
+				until, err := scan{shared.client, name, topic, partition, millis}.end(ctx, shared.uncommitted, first, bounds)
+				<-shared.scans
 				mu.Lock()
 				defer mu.Unlock()
 				if err == nil {
@@ -79,11 +101,10 @@ func (c Cluster) EndsAt(ctx context.Context, name string, partitions []int32, at
 				} else if !kafka.Refused(ends.Why) {
 					ends.Why = fmt.Errorf("reading partition %d: %w", partition, err)
 				}
-				return nil
 			})
 		}
 	}
-	_ = scans.Wait() // The errors are in ends.
+	scans.Wait()
 	ends.Unknown = slices.DeleteFunc(slices.Clone(partitions), func(p int32) bool {
 		_, known := ends.Until[p]
 		return known
@@ -98,7 +119,7 @@ func (c Cluster) EndsAt(ctx context.Context, name string, partitions []int32, at
 type scan struct {
 	client    *kgo.Client
 	name      string
-	topic     fetcher.Topic
+	topic     kafka.Topic
 	partition int32
 	millis    int64 // the time at which to end
 }
@@ -149,9 +170,8 @@ func (s scan) each(ctx context.Context, from, end int64, visit func(offset int64
 func (s scan) fetch(ctx context.Context, from int64) (fetcher.Fetched, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	all, err := fetcher.FetchOnce(ctx, s.client, s.topic.Leaders[s.partition], s.name, s.topic.ID, map[int32]int64{s.partition: from})
-	found := all[s.partition]
-	if err = cmp.Or(err, found.Err); err == nil && found.Next <= from {
+	found, err := fetcher.FetchOnce(ctx, s.client, fetcher.Place{Topic: s.name, TopicID: s.topic.ID, Partition: s.partition, Leader: s.topic.Leaders[s.partition], Offset: from})
+	if err == nil && found.Next <= from {
 		err = errors.New("the broker sent nothing, though the log goes on")
 	}
 	return found, err

@@ -20,7 +20,7 @@ var retryPace = backoff.Policy{First: time.Second, Limit: 30 * time.Second}
 // Config says which topics to store, and how.
 type Config struct {
 	Selection
-	Cluster Cluster
+	Cluster *Cluster
 	Log     *slog.Logger
 
 	// KeepGoing has a topic that fails tried again while the others go on. Otherwise it stops them.

@@ -38,9 +38,6 @@ func Select(lists []string) (s Selection, err error) {
 	return s, nil
 }
 
-// Several reports whether it may come to more than one topic.
-func (s Selection) Several() bool { return len(s.Names) > 1 || len(s.Patterns) > 0 }
-
 // matches reports whether a pattern takes the topic. Those of the cluster's own begin with two underscores.
 func (s Selection) matches(topic string) bool {
 	return !strings.HasPrefix(topic, "__") && slices.ContainsFunc(s.Patterns, func(p *regexp.Regexp) bool { return p.MatchString(topic) })

@@ -23,7 +23,7 @@ type Storer struct {
 	Plan    segment.Assignment // but for its topic
 	End     *time.Time         // if set, each partition is stored up to where its records go on being from then on
 	Limit   context.Context    // ends the assignments at once, without publishing what is open
-	Cluster Cluster
+	Cluster *Cluster
 	Log     *slog.Logger
 
 	mu     sync.Mutex
@@ -77,7 +77,7 @@ func (s *Storer) Store(stop context.Context, topic string, healthy func()) error
 		if stop.Err() != nil {
 			return nil //nolint:nilerr // It was only cut short.
 		}
-		if err != nil && tries > 1 && !kafka.Refused(err) && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		if err != nil && (tries > 1 || kafka.TooManyConnects(err)) && !kafka.Refused(err) && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 			ends, err = Ends{Unknown: a.Partitions, Why: err}, nil // A broker that is away after the start is waited for.
 		}
 		if err != nil {

@@ -132,8 +132,7 @@ func (l *logReader) locate(ctx context.Context) error {
 
 // listOffset counts open transactions in, so the log's end is its high watermark.
 func (l *logReader) listOffset(ctx context.Context, timestamp int64) (int64, error) {
-	const readUncommitted = 0
-	offsets, err := kafka.ListOffsets(ctx, l.topic.Client, l.topic.Topic, []int32{l.partition}, timestamp, readUncommitted)
+	offsets, err := kafka.ListOffsets(ctx, l.topic.Client, l.topic.Topic, []int32{l.partition}, timestamp, kafka.ReadUncommitted)
 	return offsets[l.partition], err
 }
 
@@ -149,12 +148,11 @@ func (l *logReader) fetch(ctx context.Context, limit int64) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*catalog.RequestTimeout) // The chains' fetches take turns on a connection.
 	defer cancel()
-	found, err := fetcher.FetchOnce(ctx, l.topic.Client, l.leader, l.topic.Topic, l.topic.ID, map[int32]int64{l.partition: l.next})
-	fetched, answered := found[l.partition]
+	fetched, err := fetcher.FetchOnce(ctx, l.topic.Client, fetcher.Place{Topic: l.topic.Topic, TopicID: l.topic.ID, Partition: l.partition, Leader: l.leader, Offset: l.next})
 	switch {
-	case err != nil || fetched.Err != nil:
-		return errors.Join(err, fetched.Err)
-	case answered && fetched.Next == l.next && fetched.HighWatermark <= l.next:
+	case err != nil:
+		return err
+	case fetched.Next == l.next && 0 <= fetched.HighWatermark && fetched.HighWatermark <= l.next:
 		return errPastEnd
 	case fetched.Next <= l.next:
 		return errors.New("the broker sent nothing")

@@ -1,137 +1,181 @@
 package fetcher
 
 import (
+	"context"
 	"math"
-	"slices"
 	"sync"
 	"time"
 )
 
 const (
-	// A round of fetches is sized to the budget's fair share, within these.
-	minShare, maxShare = 1 << 20, 16 << 20
+	// Memory that has been held this long is taken back: after patience if a Poll needs it, and after
+	// staleAfter if a prefetch does. Its records are fetched again.
+	patience   = time.Second
+	staleAfter = 10 * time.Second
 
-	// A permit rests when its lease ends, when it is this old, or when a Poll waits and no permit
-	// at all has been granted for stalledAfter. Age alone will not do: on a busy machine all grow old.
-	restingAfter = 30 * time.Second
-	stalledAfter = 2 * time.Second
+	// With no limit, fetches are large while the pool holds less than this.
+	plenty = 128 << 20
 )
 
-// A Budget is the memory that the Fetchers of one pool share for records that are not yet delivered.
+// A Budget is the memory that all Fetchers of a pool share.
 //
-// Each round of fetches takes a permit before its answers are read, and gives it back when the records
-// have gone to the holder. A Poll that waits comes before any prefetch, and is never held up for good:
-// it takes no account of permits that are resting, and one permit is always granted, however large.
+// A quarter is for answers that are on their way, and one more request may begin while any of that is free.
+// The rest is for records. One batch is unpacked at a time, and only while some of that is free, since
+// nothing says beforehand how large it will be. A prefetch is asked for only while half is free.
 type Budget struct {
-	limit int64
-
-	direct sync.Mutex // one probe or reread at a time, since each has a fetch of its own; it is only ever tried
-
-	mu      sync.Mutex // guards the rest, and every ration
-	members int64
-	granted []*permit
-	waiting []*permit // in order of arrival
-	movedAt time.Time // when a permit was last granted
-	recheck *time.Timer
+	limit         int64 // zero for none
+	wire, records account
+	turn          chan struct{} // has an element while a lane is unpacking
 }
 
-// NewBudget returns a Budget of that many bytes, or with zero nil, which has no limit.
+// NewBudget returns a Budget of that many bytes. With zero it only counts.
 func NewBudget(limit int64) *Budget {
-	if limit == 0 {
-		return nil
+	b := &Budget{limit: limit, turn: make(chan struct{}, 1)}
+	b.wire.size, b.records.size = math.MaxInt64, math.MaxInt64
+	if limit > 0 {
+		b.wire.size, b.records.size = max(1, limit/4), limit-limit/4-limit/8
 	}
-	return &Budget{limit: limit}
+	return b
 }
 
-// tryDirect reports whether a direct fetch may begin. If so, done must follow it.
-func (b *Budget) tryDirect() (done func(), ok bool) {
-	if b == nil {
-		return func() {}, true
+// An allowance is what a Budget has for the next request.
+type allowance struct {
+	request int64 // bytes that it may ask for
+	free    int64 // for records
+	each    int64 // that a partition gets even if none is free
+	scarce  bool  // there is none for a prefetch
+}
+
+// allowance also returns a channel that is closed when memory has been given back.
+func (b *Budget) allowance() (allowance, <-chan struct{}) {
+	used, eased := b.records.state()
+	if b.limit == 0 {
+		return allowance{request: math.MaxInt64, free: plenty - used, each: 2 << 20}, nil
 	}
-	return b.direct.Unlock, b.direct.TryLock()
+	return allowance{request: max(1, b.limit/8), free: b.records.size - used, scarce: used > b.records.size/2}, eased
 }
 
-type permit struct {
-	owner   *ration
-	bytes   int64
-	ready   chan struct{} // closed when it is granted
-	movedAt time.Time     // when it was granted, or its records were polled
-	resting bool
+// share is the memory for one fetch of one partition, when so many are behind. Each may hold two.
+func (a allowance) share(behind int64) int64 {
+	const fewPartitions = 16
+	behind = max(1, behind)
+	return max(max(a.free/2, a.each*min(behind, fewPartitions))/behind, minShare)
 }
 
-func (b *Budget) share() int64 {
-	if b == nil {
+// mayPin is how many times their own size some records may keep in memory, to save copying them.
+func (b *Budget) mayPin() int {
+	if b.limit == 0 {
+		return 32
+	}
+	return 2
+}
+
+// beginUnpacking returns the room for records, and endUnpacking must follow unless that is zero. Only what is urgent waits for room.
+func (b *Budget) beginUnpacking(ctx context.Context, urgent bool) (room int64) {
+	if b.limit == 0 {
 		return math.MaxInt64
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.shareLocked()
-}
-
-// shareLocked leaves each member room for the round that is being delivered and the next.
-// A poll may end after the last member has left.
-func (b *Budget) shareLocked() int64 {
-	return min(max(b.limit/(2*max(b.members, 1)), minShare), maxShare, b.limit)
-}
-
-func (b *Budget) askLocked(owner *ration, bytes int64) *permit {
-	p := &permit{owner: owner, bytes: bytes, ready: make(chan struct{})}
-	b.waiting = append(b.waiting, p)
-	b.grantLocked()
-	return p
-}
-
-// returnLocked takes back a permit, granted or not. It may be nil.
-func (b *Budget) returnLocked(p *permit) {
-	is := func(other *permit) bool { return other == p }
-	b.granted, b.waiting = slices.DeleteFunc(b.granted, is), slices.DeleteFunc(b.waiting, is)
-	b.grantLocked()
-}
-
-func (b *Budget) grantLocked() {
-	if len(b.waiting) == 0 {
-		return
+	select {
+	case b.turn <- struct{}{}:
+	case <-ctx.Done():
+		return 0
 	}
-	now := time.Now()
-	var used, moving int64
-	for _, p := range b.granted {
-		used += p.bytes
-		if !p.resting && now.Sub(p.movedAt) < restingAfter {
-			moving += p.bytes
+	if urgent {
+		b.records.take(ctx, &charge{}, 0)
+	}
+	if used, _ := b.records.state(); used < b.records.size {
+		return b.records.size - used
+	}
+	<-b.turn
+	return 0
+}
+
+func (b *Budget) endUnpacking(c *charge, bytes int64) {
+	if b.limit > 0 {
+		b.records.set(c, bytes)
+		<-b.turn
+	}
+}
+
+// An account is some memory, and who holds it.
+type account struct {
+	size int64
+
+	mu      sync.Mutex // guards the rest, and every charge. It is the last to be taken
+	used    int64
+	charges map[*charge]struct{}
+	eased   chan struct{} // nil while nobody has asked for it
+}
+
+type charge struct {
+	bytes int64
+	since time.Time // when it began, or last shrank
+	shed  func()    // has it given back; may be nil
+}
+
+func (a *account) state() (used int64, eased <-chan struct{}) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.eased == nil {
+		a.eased = make(chan struct{})
+	}
+	return a.used, a.eased
+}
+
+func (a *account) set(c *charge, bytes int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.setLocked(c, bytes)
+}
+
+func (a *account) setLocked(c *charge, bytes int64) {
+	if bytes < c.bytes && a.eased != nil {
+		close(a.eased)
+		a.eased = nil
+	}
+	if a.charges == nil {
+		a.charges = map[*charge]struct{}{}
+	}
+	if bytes == 0 {
+		delete(a.charges, c)
+	} else if c.bytes == 0 || bytes < c.bytes {
+		a.charges[c], c.since = struct{}{}, time.Now()
+	}
+	a.used, c.bytes = a.used+bytes-c.bytes, bytes
+}
+
+// take sets a charge once any of the account is free. It gives up when ctx ends.
+func (a *account) take(ctx context.Context, c *charge, bytes int64) {
+	for ctx.Err() == nil {
+		_, eased := a.state()
+		a.mu.Lock()
+		free := a.used < a.size
+		if free {
+			a.setLocked(c, bytes)
+		}
+		if a.mu.Unlock(); free {
+			return
+		}
+		a.reclaim(patience)
+		select {
+		case <-eased:
+		case <-time.After(patience / 8):
+		case <-ctx.Done():
 		}
 	}
-	blocked := false
-	for _, polled := range []bool{true, false} {
-		b.waiting = slices.DeleteFunc(b.waiting, func(p *permit) bool {
-			if p.owner.polling != polled || blocked {
-				return false
-			}
-			against := used
-			if polled {
-				against = moving
-			}
-			if against > 0 && against+p.bytes > b.limit {
-				blocked = polled
-				return false
-			}
-			used, moving, p.movedAt, b.movedAt = used+p.bytes, moving+p.bytes, now, now
-			p.resting, b.granted = p.owner.resting, append(b.granted, p)
-			close(p.ready)
-			return true
-		})
-	}
-	if blocked && b.recheck == nil {
-		b.recheck = time.AfterFunc(stalledAfter/8, b.checkForStall)
-	}
 }
 
-// checkForStall gives up on the oldest permit that is not resting, if nothing has moved for a while.
-func (b *Budget) checkForStall() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.recheck = nil
-	if i := slices.IndexFunc(b.granted, func(p *permit) bool { return !p.resting }); i >= 0 && time.Since(b.movedAt) >= stalledAfter {
-		b.granted[i].resting = true
+// reclaim asks for the charges back that have not shrunk for so long.
+func (a *account) reclaim(age time.Duration) {
+	var sheds []func()
+	a.mu.Lock()
+	for c := range a.charges {
+		if c.shed != nil && time.Since(c.since) >= age {
+			sheds = append(sheds, c.shed)
+		}
 	}
-	b.grantLocked()
+	a.mu.Unlock()
+	for _, shed := range sheds {
+		shed()
+	}
 }

@@ -3,60 +3,11 @@ package fetcher
 import (
 	"bytes"
 	"encoding/binary"
-	"hash/crc32"
 	"math/bits"
-	"sync/atomic"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// A log that Kafka before 0.11 wrote has messages of formats 0 and 1, and a broker serves them as they are.
-// A compressed one is a wrapper around others. franz-go differs from Kafka's Java consumer on two kinds:
-//
-//   - LZ4 in format 0 has a wrong checksum in its frame's header, and franz-go refuses it.
-//   - A broker stamps LogAppendTime on the wrapper alone, and franz-go gives the producer's timestamps from within.
-//     No poll shows the wrapper, so those records are fetched a second time, directly.
-
-// Where things are in a message of format 1, or in a batch as far as its magic.
-const (
-	sizeAt       = 8
-	crcAt        = 12
-	magicAt      = 16
-	attributesAt = 17
-	timestampAt  = 18
-	format1Head  = 26
-
-	codecBits     = 0b0111
-	appendTimeBit = 0b1000
-)
-
-// A legacyDecompressor mends LZ4 of format 0, and notices format 1.
-type legacyDecompressor struct {
-	kgo.Decompressor
-	sawFormat1 atomic.Bool
-}
-
-func (d *legacyDecompressor) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
-	if codec == kgo.CodecLz4 {
-		src = mendLZ4(src)
-	}
-	out, err := d.Decompressor.Decompress(src, codec)
-	if m, _ := cutMessage(out); isFormat1(m) && crc32.ChecksumIEEE(m[magicAt:]) == binary.BigEndian.Uint32(m[crcAt:]) {
-		d.sawFormat1.Store(true)
-	}
-	return out, err
-}
-
-// cutMessage returns nil if there is no whole message or batch.
-func cutMessage(log []byte) (message, rest []byte) {
-	if len(log) < crcAt || int64(binary.BigEndian.Uint32(log[sizeAt:])) > int64(len(log)-crcAt) {
-		return nil, nil
-	}
-	end := crcAt + int(binary.BigEndian.Uint32(log[sizeAt:]))
-	return log[:end], log[end:]
-}
-
-func isFormat1(message []byte) bool { return len(message) >= format1Head && message[magicAt] == 1 }
+// Kafka before 0.10 wrote LZ4 with a wrong checksum in the frame's header. A broker serves such
+// messages as they are, and Kafka's own consumer takes them. franz-go does not.
 
 // mendLZ4 returns a copy with the right header checksum, if the frame's was taken over its magic number too.
 func mendLZ4(frame []byte) []byte {
@@ -86,17 +37,4 @@ func lz4HeaderChecksum(b []byte) byte {
 	h = (h ^ h>>15) * p2
 	h = (h ^ h>>13) * p3
 	return byte((h ^ h>>16) >> 8)
-}
-
-// appendTimeOf returns the LogAppendTime of a message that is a wrapper and has one.
-func appendTimeOf(m []byte) (millis int64, ok bool) {
-	if !isFormat1(m) || m[attributesAt]&codecBits == 0 || m[attributesAt]&appendTimeBit == 0 {
-		return 0, false
-	}
-	return int64(binary.BigEndian.Uint64(m[timestampAt:])), true
-}
-
-// mayBeWrapped holds for each record from a wrapper of format 1. A broker gives any later format a leader epoch.
-func mayBeWrapped(r *kgo.Record) bool {
-	return r.LeaderEpoch < 0 && r.Attrs.CompressionType() != 0 && r.Attrs.TimestampType() >= 0
 }

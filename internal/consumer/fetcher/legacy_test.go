@@ -6,10 +6,8 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -21,14 +19,12 @@ import (
 const formatsEnd = 124
 
 // serveFormats has a fake broker answer fetches with testdata/formats.log, as no broker takes old formats from a producer.
-// It refuses the first so many direct fetches.
-func serveFormats(t *testing.T, refusals int32) *kt.Topic {
+func serveFormats(t *testing.T) *kt.Topic {
 	t.Helper()
 	log, err := os.ReadFile("testdata/formats.log")
 	kt.Must(t, err)
 	topic := kt.StartFake(t).NewTopic(1)
 	topic.Produce(formatsEnd, 0)
-	var direct atomic.Int32
 	topic.Fake.ControlKey(int16(kmsg.Fetch), func(r kmsg.Request) (kmsg.Response, error, bool) {
 		topic.Fake.KeepControl()
 		req := r.(*kmsg.FetchRequest)
@@ -40,9 +36,6 @@ func serveFormats(t *testing.T, refusals int32) *kt.Topic {
 		// Each four offsets of the file are whole messages or batches.
 		for from := req.Topics[0].Partitions[0].FetchOffset; int64(binary.BigEndian.Uint64(p.RecordBatches))/4 < from/4; {
 			p.RecordBatches = p.RecordBatches[12+binary.BigEndian.Uint32(p.RecordBatches[8:]):]
-		}
-		if req.SessionEpoch < 0 && req.Topics[0].Partitions[0].CurrentLeaderEpoch < 0 && direct.Add(1) <= refusals {
-			p.ErrorCode, p.RecordBatches = kerr.NotLeaderForPartition.Code, nil
 		}
 		resp := req.ResponseKind().(*kmsg.FetchResponse)
 		resp.Topics = []kmsg.FetchResponseTopic{{Topic: req.Topics[0].Topic, TopicID: req.Topics[0].TopicID, Partitions: []kmsg.FetchResponseTopicPartition{p}}}
@@ -75,20 +68,17 @@ func spell(records []*kgo.Record) string {
 
 func TestALeaseReadsEveryMessageFormatAsJavaDoes(t *testing.T) {
 	t.Parallel()
-	for _, refusals := range []int32{0, 2} {
-		topic := serveFormats(t, refusals)
-		var records []*kgo.Record
-		for _, batch := range kt.Read(t, kt.NewProcess(t).Lease(topic.Key), formatsEnd/4*3) {
-			records = append(records, batch.Records...)
-		}
-		kt.Equal(t, "the records", spell(records), asJavaReads(t))
+	var records []*kgo.Record
+	for _, batch := range kt.Read(t, kt.NewProcess(t).Lease(serveFormats(t).Key), formatsEnd/4*3) {
+		records = append(records, batch.Records...)
 	}
+	kt.Equal(t, "the records", spell(records), asJavaReads(t))
 }
 
-func TestADirectFetchReadsEveryMessageFormatAsJavaDoes(t *testing.T) {
+func TestASingleFetchReadsEveryMessageFormatAsJavaDoes(t *testing.T) {
 	t.Parallel()
-	topic := serveFormats(t, 0)
-	kt.Equal(t, "the records", spell(fetchDirectly(t, topic, topic.Client(), 0).Records), asJavaReads(t))
+	topic := serveFormats(t)
+	kt.Equal(t, "the records", spell(fetchOnce(t, topic, topic.Client(), 0).Records), asJavaReads(t))
 }
 
 func TestFranzGoStillMisreadsOldFormats(t *testing.T) {

@@ -2,16 +2,14 @@ package member
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/output"
 )
 
 // ErrNoPartition is from Join, for a chosen partition that the topic lacks.
@@ -20,19 +18,12 @@ var ErrNoPartition = errors.New("no partition")
 // chosen is partitions that the caller chose. It joins nothing, and never loses a partition. If it
 // has a group, that is only where its offsets are kept.
 type chosen struct {
-	offsets
+	topicOffsets
+	set      *Set
 	listener Listener
 	id       string
 	ids      []int32      // nil for all
 	count    atomic.Int64 // of all, how many have been assigned
-}
-
-// NewChosen returns a Member with the given partitions, in order. With none it has all, as the topic grows.
-func NewChosen(cfg Config, ids []int32) (Member, error) {
-	c := &chosen{offsets: offsets{group: cfg.Group, topic: cfg.Topic}, listener: cfg.Listener, id: rand.Text(), ids: ids}
-	var err error
-	c.client, err = kgo.NewClient(append(kafka.WithoutGroup(cfg.Options), kgo.WithHooks(c))...)
-	return c, err
 }
 
 func (c *chosen) ID() string { return c.id }
@@ -63,7 +54,7 @@ func (c *chosen) Saw(partitions int) {
 func (c *chosen) assign(ids []int32) {
 	c.listener.Assigning(ids)
 	var commits map[int32]kafka.Commit
-	if c.group == "" {
+	if c.offsets.group == "" {
 		commits = noCommits(ids)
 	}
 	c.listener.Assigned(commits)
@@ -77,31 +68,28 @@ func (c *chosen) Share(context.Context, int) ([]int32, bool, error) {
 }
 
 func (c *chosen) Commits(ctx context.Context, ids []int32) (map[int32]kafka.Commit, error) {
-	if c.group == "" {
+	if c.offsets.group == "" {
 		return noCommits(ids), nil
 	}
-	return c.offsets.Commits(ctx, ids)
+	return c.topicOffsets.Commits(ctx, ids)
 }
 
-// Commit does as Kafka's own consumer does after assign(): it sends no member and no generation.
-func (c *chosen) Commit(ctx context.Context, marks map[int32]kafka.Commit) (map[int32]int64, error) {
-	topic := kmsg.OffsetCommitRequestTopic{Topic: c.topic, TopicID: c.topicID}
-	for id, mark := range marks {
-		p := kmsg.NewOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = id, mark.Offset, mark.Epoch, &mark.Metadata
-		topic.Partitions = append(topic.Partitions, p)
-	}
-	req := kmsg.NewPtrOffsetCommitRequest()
-	req.Group, req.Generation, req.Topics = c.group, -1, []kmsg.OffsetCommitRequestTopic{topic}
-	resp, err := req.RequestWith(ctx, c.client)
-	done, err := accepted(marks, resp, err)
+func (c *chosen) Commit(ctx context.Context, marks map[int32]kafka.Commit) (map[int32]int64, bool, error) {
+	done, strayed, err := c.topicOffsets.Commit(ctx, marks)
 	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress) {
 		err = fmt.Errorf("Kafka takes no commit for chosen partitions while the group has members; stop them, or use another group: %w", err) //nolint:staticcheck // A name.
 	}
-	return done, err
+	return done, strayed, err
 }
 
-func (*chosen) Leave(context.Context, bool) error { return nil }
+func (c *chosen) Leave(context.Context, bool) error {
+	c.set.releaseOffsets(c.offsets)
+	return nil
+}
+
+func (*chosen) Forbidden(bool) {}
+
+func (*chosen) Writer() output.Writer { return output.Writer{} }
 
 func noCommits(ids []int32) map[int32]kafka.Commit {
 	commits := make(map[int32]kafka.Commit, len(ids))

@@ -13,7 +13,7 @@ import (
 // LeaveTimeout bounds each of the two ways of leaving a group.
 const LeaveTimeout = 3 * time.Second
 
-func (g *group) Leave(ctx context.Context, vacate bool) error {
+func (g *group) leave(ctx context.Context, vacate bool) error {
 	before, _ := g.client.GroupMetadata()
 	leaving, cancel := context.WithTimeout(ctx, LeaveTimeout)
 	err := g.client.LeaveGroupContext(leaving)
@@ -40,7 +40,7 @@ func (g *group) removeMember(ctx context.Context, member, instance string) error
 	if instance != "" {
 		who.InstanceID = &instance
 	}
-	if g.serverSide() {
+	if g.set.serverSide() {
 		last := kmsg.NewPtrConsumerGroupHeartbeatRequest()
 		last.Group, last.MemberID, last.InstanceID, last.MemberEpoch = g.group, member, who.InstanceID, -1
 		if resp, err := last.RequestWith(ctx, g.client); err == nil && resp.ErrorCode == 0 {

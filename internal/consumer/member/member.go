@@ -1,20 +1,23 @@
-// Package member says where a consumer's partitions come from, and where its commits go. There are
-// two kinds: a member of a group (group.go), and partitions that the caller chose (chosen.go).
+// Package member says where a consumer's partitions come from, and where its commits go. There are two
+// kinds of [Member]: one topic's part in a member of a group, and partitions that the caller chose.
 // Neither fetches, and neither knows a rule about offsets.
+//
+//	set.go           which consumers share what
+//	group.go         one member of a group: deals its callbacks out to the topics
+//	subscription.go  keeps its subscription in step with those
+//	topic.go         one topic's part in it; chosen.go is the other kind
+//	offsets.go       many topics' commits in one request
+//	sticky.go        asks for the same partitions after a lost session
 package member
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/output"
 )
 
 // A Member is safe for concurrent use. Its requests end with their contexts.
@@ -31,19 +34,27 @@ type Member interface {
 	// Saw says how many partitions the topic has now.
 	Saw(partitions int)
 
+	// Forbidden says whether the brokers refuse to describe the topic.
+	Forbidden(bool)
+
+	// Writer returns the output that its client ID names, if any.
+	Writer() output.Writer
+
+	// Describe returns the coordinator's account of the group.
+	Describe(ctx context.Context) (kafka.Group, error)
+
 	// Share returns its partitions in order, and whether that is settled.
 	Share(ctx context.Context, partitions int) (ours []int32, settled bool, err error)
 
 	// Commits returns the commit of each partition, with NoOffset where there is none.
 	Commits(ctx context.Context, ids []int32) (map[int32]kafka.Commit, error)
 
-	// Commit returns the offsets that were accepted, and an error unless that is all of them.
-	Commit(ctx context.Context, marks map[int32]kafka.Commit) (map[int32]int64, error)
+	// Commit returns the offsets that were accepted, and an error unless that is all of them. strayed means
+	// that a request was sent and had no answer, so that it may still arrive. None is begun once ctx has ended.
+	Commit(ctx context.Context, marks map[int32]kafka.Commit) (accepted map[int32]int64, strayed bool, err error)
 
-	// Unanswered counts the requests to commit that were sent and have had no answer, the client's own retries included.
-	Unanswered() int64
-
-	// Leave gives its partitions to others. A static member keeps its place unless vacate is set.
+	// Leave gives its partitions to others, and ends the Member, whether or not it has joined.
+	// Unless vacate is set the process is stopping, so a static member keeps its place.
 	Leave(ctx context.Context, vacate bool) error
 }
 
@@ -68,77 +79,6 @@ type Listener interface {
 // Config sets up either kind.
 type Config struct {
 	Topic, Group string
-	Options      []kgo.Opt // for a client that consumes nothing yet
+	Writer       output.Writer // zero unless the consumer is opened for a builder
 	Listener     Listener
-}
-
-// offsets is a group's commits for one topic, as any client may read them.
-type offsets struct {
-	client       *kgo.Client
-	group, topic string
-	topicID      [16]byte
-	unanswered   atomic.Int64
-}
-
-func (o *offsets) Client() *kgo.Client { return o.client }
-
-func (o *offsets) Unanswered() int64 { return o.unanswered.Load() }
-
-func (o *offsets) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, written int, _, _ time.Duration, _ error) {
-	if kmsg.Key(key) == kmsg.OffsetCommit && written > 0 {
-		o.unanswered.Add(1)
-	}
-}
-
-func (o *offsets) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
-	if kmsg.Key(key) == kmsg.OffsetCommit && err == nil {
-		o.unanswered.Add(-1)
-	}
-}
-
-func (o *offsets) Commits(ctx context.Context, ids []int32) (map[int32]kafka.Commit, error) {
-	if len(ids) == 0 {
-		return nil, nil
-	}
-	group := kmsg.NewOffsetFetchRequestGroup()
-	group.Group = o.group
-	group.Topics = []kmsg.OffsetFetchRequestGroupTopic{{Topic: o.topic, TopicID: o.topicID, Partitions: ids}}
-	req := kmsg.NewPtrOffsetFetchRequest()
-	req.RequireStable, req.Groups = true, []kmsg.OffsetFetchRequestGroup{group}
-	resp, err := req.RequestWith(ctx, o.client)
-	a := kafka.Answers[kafka.Commit]{Err: err}
-	if err == nil && len(resp.Groups) == 1 {
-		a.Err = kerr.ErrorForCode(resp.Groups[0].ErrorCode)
-	}
-	if errors.Is(a.Err, kerr.GroupIDNotFound) { // Nobody has joined it or committed to it yet.
-		return noCommits(ids), nil
-	}
-	if a.Err == nil && len(resp.Groups) == 1 {
-		for _, t := range resp.Groups[0].Topics {
-			for _, p := range t.Partitions {
-				a.Add(p.Partition, commit(p.Offset, p.LeaderEpoch, p.Metadata), p.ErrorCode)
-			}
-		}
-	}
-	return a.Result("fetching the group's offsets", len(ids))
-}
-
-func commit(offset int64, epoch int32, metadata *string) kafka.Commit {
-	at := kafka.Position{Offset: max(offset, kafka.NoOffset), Epoch: max(epoch, kafka.NoEpoch)}
-	return kafka.Commit{Position: at, Metadata: *cmp.Or(metadata, new(""))}
-}
-
-// accepted reads the answer to a commit, whose errors come for each partition.
-func accepted(marks map[int32]kafka.Commit, resp *kmsg.OffsetCommitResponse, err error) (map[int32]int64, error) {
-	a := kafka.Answers[int64]{Err: err}
-	if err == nil {
-		for _, t := range resp.Topics {
-			for _, p := range t.Partitions {
-				if mark, ok := marks[p.Partition]; ok {
-					a.Add(p.Partition, mark.Offset, p.ErrorCode)
-				}
-			}
-		}
-	}
-	return a.Result("committing", len(marks))
 }

@@ -44,7 +44,7 @@ type Commit struct {
 func (p *Partition) Commit() (Commit, bool) {
 	c := Commit{Ticket: p.Period(), Mark: p.mark, Output: p.output, Look: p.cfg.Unfenced && (p.mirrors || !p.claim.chose)}
 	if p.verifying() {
-		c.Ticket, c.Unverified = p.ticket(), true
+		c.Ticket, c.Unverified = p.Ticket(), true
 	}
 	return c, p.commit.pending
 }

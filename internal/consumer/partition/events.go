@@ -26,7 +26,7 @@ type Answer interface {
 func (t Ticket) For() Ticket { return t }
 func (Ticket) event()        {}
 
-// What the holder and the group do.
+// What the holder, the group and the fetcher do.
 type (
 	// Paused stops or restarts delivering and fetching, until the claim ends.
 	Paused struct{ On bool }
@@ -39,12 +39,20 @@ type (
 
 	// Surrendered ends the claim for good. Only a last commit may follow.
 	Surrendered struct{ Cause error }
+
+	// Shed drops what was fetched and not delivered, because other partitions need the memory.
+	Shed struct{}
+
+	// LeaderChanged says that there has been an election, which may have truncated the log.
+	LeaderChanged struct{}
 )
 
 func (Paused) event()          {}
 func (Sought) event()          {}
 func (RevokeAnnounced) event() {}
 func (Surrendered) event()     {}
+func (Shed) event()            {}
+func (LeaderChanged) event()   {}
 
 // Where to begin, if that is not an offset.
 const (
@@ -79,43 +87,28 @@ type (
 		Output  string // the builder's store, if there is a group to tell of it
 	}
 
-	// Fetched is a run of the log, from where the last one with this Ticket ended.
+	// Fetched is the run of the log from the offset that was asked for up to Next. If it is empty, only End is news.
 	Fetched struct {
 		Ticket
-		Records    []*kgo.Record    // without transaction markers; the partition keeps the slice
-		Markers    []kafka.Position // what follows each marker
-		FirstEpoch int32            // of the first record or marker
-		Next       kafka.Position   // what follows the last
+		From       int64
+		Records    []*kgo.Record    // committed ones only, without transaction markers; the partition keeps the slice
+		Markers    []kafka.Position // what follows each batch that does not end in one of the Records
+		FirstEpoch int32            // of the first batch
+		Next       kafka.Position   // what follows the last batch
 		End        int64            // of the log
-	}
-
-	// Reread answers FetchAgain, with as much of that run as could be had.
-	Reread struct {
-		Ticket
-		From    int64
-		Records []*kgo.Record    // without transaction markers
-		Markers []kafka.Position // what follows each marker
-		Next    kafka.Position   // what follows the last
-	}
-
-	// FoundEmpty says that the broker showed batches from From up to Next, with nothing to deliver.
-	FoundEmpty struct {
-		Ticket
-		From, Next int64
+		Bytes      int64            // of memory that the Records take
 	}
 
 	// OutOfRange is a fetch that the broker refused for its offset.
-	OutOfRange struct{ Ticket }
-
-	// Truncated is franz-go's finding that the log now ends at Cut, where it has moved its cursor.
-	Truncated struct {
+	OutOfRange struct {
 		Ticket
-		Cut int64
+		From int64
 	}
 
-	// FetchFailed is any other error of a fetch.
+	// FetchFailed is any other error of a fetch that the holder has to hear of.
 	FetchFailed struct {
 		Ticket
+		From   int64
 		Err    error
 		Recurs bool // the next fetch gives it again unless its cause is gone
 		Stuck  bool // no fetch gets past it

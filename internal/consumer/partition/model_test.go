@@ -42,8 +42,7 @@ func (l *modelLog) bounds() kafka.Bounds {
 }
 
 // A world is a partition with all around it: a log, a group, a journal, a holder, a rival and a slow network.
-// It keeps only the rules that the consumer keeps: fetches arrive in order, commits go one at a time,
-// and a commit follows its look at once.
+// It keeps only the rules that the consumer keeps: commits go one at a time, and a commit follows its look at once.
 type world struct {
 	t   *rapid.T
 	log modelLog
@@ -55,9 +54,7 @@ type world struct {
 	start   int64
 	until   int64
 
-	wanted  []Fetch  // as they were read off the partition, for a seek that may come much later
-	cursor  Fetch    // where fetching goes on
-	fetches []Answer // on their way, in order
+	wanted  []Fetch  // as they were read off the partition, for a request that may be sent much later
 	answers []Answer // on their way, in any order
 	acks    []Answer // of commits; those of earlier periods come for ever
 
@@ -86,7 +83,7 @@ func (w *world) step(ev Event) {
 	ended := w.carryOut(effects)
 	now := w.p.Offsets()
 	switch ev.(type) {
-	case Sought, Resumed, CommitFetched, StartResolved, MarkChecked, BoundsListed, EpochEnded, Truncated, CommitSeen:
+	case Sought, Resumed, CommitFetched, StartResolved, MarkChecked, BoundsListed, EpochEnded, CommitSeen:
 		if now.Mark != offsets.Mark {
 			w.floor, w.moved, w.done = now.Mark, true, map[int64]bool{}
 		}
@@ -141,8 +138,10 @@ func (w *world) check() {
 		}
 	}
 	_, asks := w.p.Question()
-	_, fetches := w.p.Fetch(NoUntil)
-	if stage := w.p.Stage(); !asks && !fetches && !w.p.claim.paused && !w.p.hasBatch(NoUntil) && stage < Stalled {
+	if at.Fetched == at.Position && w.p.ahead == nil && w.p.Held() > 0 {
+		w.t.Fatalf("%d bytes are held for no record", w.p.Held())
+	}
+	if stage := w.p.Stage(); !asks && !w.p.Fetch().Wanted && !w.p.Troubled() && !w.p.claim.paused && !w.p.hasBatch(NoUntil) && stage < Stalled {
 		w.t.Fatalf("stage %d waits for nothing", stage)
 	}
 }
@@ -203,45 +202,20 @@ func (w *world) mark(s span) {
 
 // The cluster.
 
-func (w *world) seek(to Fetch) {
-	if to.Ticket != w.cursor.Ticket {
-		w.cursor = to
-	}
-}
-
-func (w *world) fetch(size int64) {
-	from := w.cursor.From.Offset
+func (w *world) fetch(t Ticket, from, size int64) Answer {
 	if from < w.log.start || from > w.log.end {
-		w.fetches = append(w.fetches, OutOfRange{w.cursor.Ticket})
-		return
+		return OutOfRange{t, from}
 	}
-	if a := w.read(w.cursor.Ticket, from, from+size); a.Next.Offset > 0 {
-		w.cursor.From, w.fetches = a.Next, append(w.fetches, a)
-	}
-}
-
-func (w *world) read(t Ticket, from, to int64) Fetched {
-	a := Fetched{Ticket: t, End: w.log.end}
-	for offset := from; offset < min(to, w.log.end) && from >= w.log.start; offset++ {
-		if isHole(offset) {
-			continue
-		}
-		if a.Next.Offset == 0 {
-			a.FirstEpoch = w.log.epochOf(offset)
-		}
-		if a.Next = at(offset+1, w.log.epochOf(offset)); isMarker(offset) {
+	a := Fetched{Ticket: t, From: from, FirstEpoch: w.log.epochOf(from), Next: kafka.At(from), End: w.log.end}
+	for offset := from; offset < min(from+size, w.log.end); offset++ {
+		switch a.Next = at(offset+1, w.log.epochOf(offset)); {
+		case isMarker(offset):
 			a.Markers = append(a.Markers, a.Next)
-		} else {
-			a.Records = append(a.Records, &kgo.Record{Offset: offset, LeaderEpoch: a.Next.Epoch})
+		case !isHole(offset):
+			a.Records, a.Bytes = append(a.Records, &kgo.Record{Offset: offset, LeaderEpoch: a.Next.Epoch}), a.Bytes+1
 		}
 	}
 	return a
-}
-
-func (w *world) probe() {
-	if f, ok := w.p.Fetch(w.until); ok && isHole(f.From.Offset) && w.log.start <= f.From.Offset && f.From.Offset < w.log.end {
-		w.answers = append(w.answers, FoundEmpty{f.Ticket, f.From.Offset, f.From.Offset + 1})
-	}
 }
 
 func (w *world) ask() {
@@ -258,9 +232,6 @@ func (w *world) ask() {
 		w.answers = append(w.answers, StartResolved{q.Ticket, w.log.end})
 	case CommitStart:
 		w.send(true, true)
-	case FetchAgain:
-		a := w.read(q.Ticket, q.From, q.To)
-		w.answers = append(w.answers, Reread{q.Ticket, q.From, a.Records, a.Markers, a.Next})
 	case ValidateEpoch:
 		w.answers = append(w.answers, EpochEnded{q.Ticket, q.Suspect, w.log.epochEnd(q.Suspect.Epoch)})
 	case CheckMark:
@@ -358,56 +329,48 @@ func (w *world) actions() map[string]func(*rapid.T) {
 			}
 		},
 		"want": func(*rapid.T) {
-			if f, ok := w.p.Fetch(w.until); ok && !slices.ContainsFunc(w.wanted, func(old Fetch) bool { return old.Ticket == f.Ticket }) {
+			if f := w.p.Fetch(); f.Wanted {
 				w.wanted = append(w.wanted, f)
 			}
 		},
-		"move the cursor": func(t *rapid.T) {
-			i := pick(t, len(w.wanted))
-			w.seek(w.wanted[i])
-			w.wanted = w.wanted[i+1:]
+		"fetch": func(t *rapid.T) {
+			f := w.wanted[pick(t, len(w.wanted))]
+			w.answers = append(w.answers, w.fetch(f.Ticket, f.From, rapid.Int64Range(1, 6).Draw(t, "size")))
 		},
-		"fetch": func(t *rapid.T) { w.fetch(rapid.Int64Range(1, 6).Draw(t, "size")) },
+		"prefetch": func(t *rapid.T) {
+			f := w.p.Fetch()
+			w.step(w.fetch(f.Ticket, max(f.From, f.Also), rapid.Int64Range(1, 9).Draw(t, "size")))
+		},
 		"fail a fetch": func(t *rapid.T) {
-			ticket := w.cursor.Ticket
-			w.fetches = append(w.fetches, rapid.SampledFrom([]Answer{
-				OutOfRange{ticket}, Truncated{ticket, w.log.end}, FetchFailed{ticket, cause, true, false}, FetchFailed{ticket, cause, false, true},
+			f := w.wanted[pick(t, len(w.wanted))]
+			w.answers = append(w.answers, rapid.SampledFrom([]Answer{
+				OutOfRange{f.Ticket, f.From}, FetchFailed{f.Ticket, f.From, cause, true, false}, FetchFailed{f.Ticket, f.From, cause, false, true},
 			}).Draw(t, "failure"))
 		},
-		"poll": func(t *rapid.T) {
-			pick(t, len(w.fetches))
-			w.step(w.fetches[0])
-			w.fetches = w.fetches[1:]
-		},
-		"probe":    func(*rapid.T) { w.probe() },
-		"list end": func(*rapid.T) { w.answers = append(w.answers, EndListed{w.p.Period(), w.log.end}) },
-		"ask":      func(*rapid.T) { w.ask() },
-		"answer":   func(t *rapid.T) { w.step(w.answers[pick(t, len(w.answers))]) }, // It stays, to come again.
-		"commit":   func(t *rapid.T) { w.send(rapid.Bool().Draw(t, "applied"), rapid.Bool().Draw(t, "acknowledged")) },
-		"ack":      func(t *rapid.T) { w.acknowledge(pick(t, len(w.acks))) },
-		"go well":  func(*rapid.T) { w.goWell() }, // So that runs get deep enough for the rest to matter.
+		"shed":       func(*rapid.T) { w.step(Shed{}) },
+		"new leader": func(*rapid.T) { w.step(LeaderChanged{}) },
+		"list end":   func(*rapid.T) { w.answers = append(w.answers, EndListed{w.p.Period(), w.log.end}) },
+		"ask":        func(*rapid.T) { w.ask() },
+		"answer":     func(t *rapid.T) { w.step(w.answers[pick(t, len(w.answers))]) }, // It stays, to come again.
+		"commit":     func(t *rapid.T) { w.send(rapid.Bool().Draw(t, "applied"), rapid.Bool().Draw(t, "acknowledged")) },
+		"ack":        func(t *rapid.T) { w.acknowledge(pick(t, len(w.acks))) },
+		"go well":    func(*rapid.T) { w.goWell() }, // So that runs get deep enough for the rest to matter.
 	}
 }
 
 // goWell is one round of a cluster that answers at once.
 func (w *world) goWell() {
-	for ; len(w.fetches) > 0; w.fetches = w.fetches[1:] {
-		w.step(w.fetches[0])
-	}
 	if last := len(w.acks) - 1; last >= 0 {
 		w.acknowledge(last)
 	}
 	old := len(w.answers)
 	w.ask()
-	w.probe()
 	w.send(true, true)
 	for _, a := range append(w.answers[old:], EndListed{w.p.Period(), w.log.end}) {
 		w.step(a)
 	}
-	if f, ok := w.p.Fetch(w.until); ok {
-		w.seek(f)
-		w.wanted = nil
-		w.fetch(4)
+	if f := w.p.Fetch(); f.Wanted {
+		w.step(w.fetch(f.Ticket, f.From, 4))
 	}
 	w.take(3)
 }

@@ -26,7 +26,7 @@ func (w *world) noteMove(ev Event, claimed bool, before Offsets) {
 		if !claimed && w.p.Claimed() && ev.Mark != kafka.NoOffset {
 			moved(true)
 		}
-	case EpochEnded, Truncated:
+	case EpochEnded:
 		if w.p.Offsets().Mark < before.Mark {
 			moved(false)
 		}

@@ -1,32 +1,59 @@
 package partition
 
-import "github.com/klease-io/klease/internal/kafka"
+import (
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/internal/kafka"
+)
 
 // Period returns the ticket for an answer that holds whatever is sought meanwhile.
 func (p *Partition) Period() Ticket { return Ticket{Partition: p.cfg.ID, Period: p.cfg.Period} }
 
-func (p *Partition) ticket() Ticket { return Ticket{p.cfg.ID, p.cfg.Period, p.seeks} }
+// Ticket returns the one for an answer that holds only until the next seek.
+func (p *Partition) Ticket() Ticket { return Ticket{p.cfg.ID, p.cfg.Period, p.seeks} }
 
-// A Fetch asks for records. A Ticket that differs from the last one's means a seek to From.
+// A Fetch says what the partition needs of the fetcher.
 type Fetch struct {
 	Ticket
-	From   kafka.Position
-	Behind bool // the log is known to go on past From
+	Wanted bool
+	From   int64
+	End    int64 // of the log, or NoOffset
+	Held   int64 // bytes of memory in records that are not delivered
+
+	// After a short rewind, the partition already has the records from To on. It then also takes
+	// the answer to a fetch from Also, which may be on its way. Otherwise they are NoUntil and NoOffset.
+	To, Also int64
 }
 
-// fetchesPastUntil is how many fetches may wait for a later lease, or for a Reread. Stopping at the
-// first would throw away the one in flight, every time.
-const fetchesPastUntil = 3
+// prefetch is how many fetches may wait to be delivered before no more is asked for.
+const prefetch = 2
 
-// Fetch says whether to fetch, and from where. What cannot be delivered is not fetched, or the
-// queue would grow without bound.
-func (p *Partition) Fetch(until int64) (Fetch, bool) {
-	front, waiting := p.position.Offset, p.Reached(until) || p.Stale()
-	if p.stage == Rereading {
-		front, waiting = p.queueFrom.Offset, true
+// Fetch says whether to fetch, and from where. After an error it waits until the holder has heard of that.
+func (p *Partition) Fetch() Fetch {
+	f := Fetch{Ticket: p.Ticket(), From: p.queue.next.Offset, End: p.end, Held: p.Held(), To: NoUntil, Also: kafka.NoOffset}
+	f.Wanted = p.stage == Reading && !p.claim.paused && p.err == nil && len(p.queue.fetches) < prefetch
+	if p.ahead != nil {
+		if f.To = p.ahead.from.Offset; len(p.ahead.fetches) < prefetch {
+			f.Also = p.ahead.next.Offset
+		}
 	}
-	full := waiting && p.queue.fetchEnds[0] > front
-	return Fetch{p.ticket(), p.queue.next, p.queue.next.Offset < p.end}, (p.stage == Reading || p.stage == Rereading) && !p.claim.paused && !full
+	return f
+}
+
+// Held returns the memory that the fetches take which are not wholly delivered.
+func (p *Partition) Held() int64 {
+	if p.ahead != nil {
+		return p.queue.bytes() + p.ahead.bytes()
+	}
+	return p.queue.bytes()
+}
+
+// Queued returns the records that are fetched and not delivered, in two runs.
+func (p *Partition) Queued() (front, rest []*kgo.Record) {
+	if p.ahead != nil {
+		rest = p.ahead.records
+	}
+	return p.queue.records, rest
 }
 
 // A Kind is what a Question asks.
@@ -38,7 +65,6 @@ const (
 	LookAtCommit              // CommitSeen
 	ResolveStart              // StartResolved
 	CommitStart               // Committed
-	FetchAgain                // Reread
 	ValidateEpoch             // EpochEnded
 	ListBounds                // BoundsListed
 	CheckMark                 // MarkChecked; the partition is read meanwhile
@@ -50,8 +76,6 @@ type Question struct {
 	Kind    Kind
 	Suspect kafka.Position // for ValidateEpoch
 	Look    Look           // for LookAtCommit
-
-	From, To int64 // for FetchAgain
 }
 
 // Question returns what to ask the cluster next, if anything. It stays the same until it is answered.
@@ -59,7 +83,7 @@ func (p *Partition) Question() (Question, bool) {
 	if p.Stale() && p.Placed() {
 		return Question{Ticket: p.Period(), Kind: LookAtCommit, Look: p.Look()}, true
 	}
-	q := Question{Ticket: p.ticket()}
+	q := Question{Ticket: p.Ticket()}
 	switch p.stage {
 	case FetchingCommit:
 		q.Kind = FetchCommit
@@ -70,8 +94,6 @@ func (p *Partition) Question() (Question, bool) {
 	case Reading:
 		q.Kind = CheckMark
 		return q, p.verifying()
-	case Rereading:
-		q.Kind, q.From, q.To = FetchAgain, p.position.Offset, p.queueFrom.Offset
 	case ValidatingEpoch:
 		q.Kind, q.Suspect = ValidateEpoch, p.suspect
 	case CheckingBounds:

@@ -8,6 +8,7 @@
 //   - committed <= mark <= position <= fetched, except after a Seek, a Resume or a truncation.
 //   - Within a claim, no record is delivered twice or passed over.
 //   - An answer counts only in the period that asked for it, and only if there was no seek since.
+//   - A fetch counts only if it asked for the offset at which the partition stands.
 //   - A mark that the holder chose is neither committed nor journaled until the log is known to have it.
 //   - Only a holder's own Resume or Seek, or a truncation, moves a commit back.
 //   - Every stage that waits has a question or a call that ends it.
@@ -60,6 +61,7 @@ type Partition struct {
 	mirrors bool // the marks mirror what a builder has stored, so only its word moves them
 
 	queue queue
+	ahead *ahead // after a short rewind, until the queue has reached it
 	cfg   Config
 
 	effects         []Effect // reused
@@ -73,7 +75,6 @@ type Partition struct {
 
 	seeks          uint64           // one more than how often fetching was sent elsewhere
 	suspect        kafka.Position   // what ValidatingEpoch is about
-	queueFrom      kafka.Position   // while Rereading, where the queue begins
 	contradictions int              // in a row, fetches refused as out of range at an offset that the log has
 	stall          error            // why the stage is Stalled
 	refutation     *OutOfRangeError // of the last unverified mark, if the log did not have it

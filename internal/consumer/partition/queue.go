@@ -11,26 +11,48 @@ import (
 
 // A queue is the run of the log that was fetched and not delivered.
 type queue struct {
-	records   []*kgo.Record
-	markers   []kafka.Position        // what follows each transaction marker
-	next      kafka.Position          // where the run ends
-	fetchEnds [fetchesPastUntil]int64 // where the last few fetches ended, oldest first
+	records []*kgo.Record
+	markers []kafka.Position // what follows each batch that ends in no record, such as a transaction's marker
+	next    kafka.Position   // where the run ends
+	fetches []fetch          // that have brought the run
+}
+
+type fetch struct{ next, bytes int64 }
+
+// ahead is a queue that a rewind has set aside. It begins at from.
+type ahead struct {
+	from kafka.Position
+	queue
 }
 
 func (q *queue) add(f Fetched) {
-	records := f.Records[below(f.Records, q.next.Offset):]
+	records := f.Records
 	if len(q.records) > 0 {
-		records = append(slices.Clip(q.records), records...) // The holder has the front of the old array.
+		records = slices.Concat(q.records, records) // The holder has the front of the old array.
 	}
 	q.records, q.next = records, f.Next
 	q.markers = append(q.markers, f.Markers...)
-	copy(q.fetchEnds[:], q.fetchEnds[1:])
-	q.fetchEnds[fetchesPastUntil-1] = f.Next.Offset
+	q.fetches = append(q.fetches, fetch{f.Next.Offset, f.Bytes})
 }
 
-// putBack adds what comes before the queue's front.
-func (q *queue) putBack(r Reread) {
-	q.records, q.markers = slices.Concat(r.Records, q.records), slices.Concat(r.Markers, q.markers)
+func (q *queue) bytes() (sum int64) {
+	for _, f := range q.fetches {
+		sum += f.bytes
+	}
+	return sum
+}
+
+// join goes on with a, which the queue has reached, if that is of the same log and has more.
+// It rests on Kafka's rule that two logs with the same epoch at an offset agree up to there.
+func (q *queue) join(a *ahead) {
+	n := below(q.records, a.from.Offset)
+	if q.positionAt(a.from.Offset, n) != a.from || a.next.Offset <= q.next.Offset {
+		return
+	}
+	q.records = slices.Concat(q.records[:n], a.records)
+	q.markers = append(slices.DeleteFunc(q.markers, func(m kafka.Position) bool { return m.Offset > a.from.Offset }), a.markers...)
+	q.fetches[len(q.fetches)-1].next = a.from.Offset
+	q.fetches, q.next = append(q.fetches, a.fetches...), a.next
 }
 
 // entersEpoch reports whether f begins in another leader epoch than the queue is known to end in.
@@ -54,6 +76,9 @@ func (q *queue) cut(limit int, until int64) (records []*kgo.Record, next kafka.P
 	}
 	for len(q.markers) > 0 && q.markers[0].Offset <= next.Offset {
 		q.markers = q.markers[1:]
+	}
+	for len(q.fetches) > 0 && q.fetches[0].next <= next.Offset {
+		q.fetches = q.fetches[1:]
 	}
 	return records, next
 }

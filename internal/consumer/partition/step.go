@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,9 +16,7 @@ import (
 //	      │ a commit, the journal,              │ committed
 //	      ▼ or the log's start                  │
 //	   Reading ◄────────────────────────────────┘
-//	    │ ▲  a short rewind
-//	    ├─┼──────────────► Rereading ────────► Reading, with the queue if what came joins it
-//	    │ │  another leader epoch
+//	    │ ▲  another leader epoch
 //	    ├─┼──────────────► ValidatingEpoch ──► Reading, from the cut if the log was truncated
 //	    │ │  out of range
 //	    ├─┼──────────────► CheckingBounds ───► Reading, if the log has the offset or the gap may be skipped
@@ -33,7 +32,6 @@ const (
 	ResolvingStart               // it has none, and the offset of Latest or At is not known
 	CommittingStart              // until that offset is committed, a restart would choose a later one and pass over records
 	Reading
-	Rereading       // the queue lacks its front, which was delivered and not marked
 	ValidatingEpoch // the leader epoch has changed, so the log may have been truncated
 	CheckingBounds  // a fetch was out of range, and the error does not say which way
 	Stalled         // only a Seek helps
@@ -45,8 +43,8 @@ const (
 	// believedRefusals is how often a broker may refuse an offset that its log has before the holder is told.
 	believedRefusals = 5
 
-	// maxReread is the longest rewind, in offsets, that keeps the queue. A longer one has little to save by it.
-	maxReread = 10_000
+	// shortRewind is the longest rewind, in offsets, that keeps the queue. A longer one has little to save by it.
+	shortRewind = 10_000
 )
 
 // Step applies an event. The effects are valid until the next Step or Mark.
@@ -65,10 +63,16 @@ func (p *Partition) Step(ev Event) []Effect {
 		if p.takeClaim(ev.Cause); p.cfg.NoGroup && p.Placed() {
 			p.keepMark()
 		}
-		p.stage, p.queue = Revoked, queue{next: p.position}
+		p.stage, p.queue, p.ahead = Revoked, queue{next: p.position}, nil
+	case Shed:
+		p.shed()
+	case LeaderChanged:
+		if p.ahead = nil; p.stage == Reading && p.queue.next.Epoch != kafka.NoEpoch {
+			p.stage, p.suspect = ValidatingEpoch, p.queue.next
+		}
 	case Answer:
 		// The one place where what comes late is dropped.
-		if t := ev.For(); t == p.ticket() || t == p.Period() {
+		if t := ev.For(); t == p.Ticket() || t == p.Period() {
 			p.answered(ev)
 		}
 	}
@@ -76,10 +80,6 @@ func (p *Partition) Step(ev Event) []Effect {
 }
 
 func (p *Partition) answered(a Answer) {
-	if p.stage == Rereading && p.castsDoubt(a) {
-		p.refetch(p.position) // It comes again from there, in a stage that has a rule for it.
-		return
-	}
 	switch a := a.(type) {
 	case CommitFetched:
 		if p.stage == FetchingCommit {
@@ -94,27 +94,17 @@ func (p *Partition) answered(a Answer) {
 			p.resumed(a)
 		}
 	case Fetched:
-		if p.fetching() && a.Next.Offset > p.queue.next.Offset {
+		if p.fetching() {
 			p.fetched(a)
 		}
-	case Reread:
-		if p.stage == Rereading && a.From == p.position.Offset {
-			p.reread(a)
-		}
-	case FoundEmpty:
-		if p.stage == Reading && a.From == p.queue.next.Offset && a.Next > a.From {
-			p.queue.next, p.unverified = kafka.At(a.Next), nil
-		}
 	case OutOfRange:
-		if p.stage == Reading {
+		if p.stage == Reading && a.From == p.queue.next.Offset {
 			p.stage = CheckingBounds
 		}
-	case Truncated:
-		if p.fetching() {
-			p.cursorCut(a.Cut)
-		}
 	case FetchFailed:
-		p.fetchFailed(a)
+		if a.From == p.queue.next.Offset {
+			p.fetchFailed(a)
+		}
 	case EndListed:
 		p.end = a.End
 		p.noteEnd()
@@ -221,7 +211,7 @@ func (p *Partition) moveTo(mark, position kafka.Position) {
 // refetch drops the queue and has fetching go on from at. All that is under way for the old place goes stale.
 func (p *Partition) refetch(at kafka.Position) {
 	p.seeks++
-	p.queue = queue{next: at}
+	p.queue, p.ahead, p.err = queue{next: at}, nil, nil
 	if p.fetching() {
 		p.stage = Reading // The records that come next raise any doubt again, if it still stands.
 	}
@@ -236,39 +226,30 @@ func (p *Partition) Rewind() {
 	p.endClaim()
 	switch {
 	case !p.Unmarked():
-	case p.stage == Reading && p.mayReread():
-		p.stage, p.queueFrom = Rereading, p.position
+	case p.mayKeepQueue():
+		p.ahead = cmp.Or(p.ahead, &ahead{p.position, p.queue})
+		p.queue = queue{next: p.mark}
 		p.restart(p.mark, p.mark)
 	default:
 		p.moveTo(p.mark, p.mark)
 	}
 }
 
-// mayReread reports whether a rewind can keep the queue, and fetch only what was delivered. That
-// cannot come from memory, since the holder may have changed it.
-func (p *Partition) mayReread() bool {
-	return p.position.Offset-p.mark.Offset <= maxReread && p.position.Epoch != kafka.NoEpoch && p.unverified == nil && p.skipTo <= p.mark.Offset
+// mayKeepQueue reports whether a rewind can set the queue aside, and fetch only what was delivered.
+// That cannot come from memory, since the holder may have changed it.
+func (p *Partition) mayKeepQueue() bool {
+	return p.stage == Reading && p.position.Offset-p.mark.Offset <= shortRewind && p.position.Epoch != kafka.NoEpoch &&
+		p.unverified == nil && p.skipTo <= p.mark.Offset
 }
 
-// reread rests on Kafka's rule that two logs with the same epoch at an offset agree up to there.
-func (p *Partition) reread(a Reread) {
-	if a.Next != p.queueFrom {
+func (p *Partition) shed() {
+	switch {
+	case p.Held() == 0:
+	case p.skipTo > p.position.Offset:
+		p.refetch(kafka.At(p.skipTo))
+	default:
 		p.refetch(p.position)
-		return
 	}
-	p.queue.putBack(a)
-	p.stage = Reading
-}
-
-// castsDoubt reports whether a fetch has brought anything but more of the same log.
-func (p *Partition) castsDoubt(a Answer) bool {
-	switch a := a.(type) {
-	case Fetched:
-		return p.queue.entersEpoch(a)
-	case OutOfRange, FetchFailed:
-		return true
-	}
-	return false
 }
 
 // takeClaim is Rewind against the holder's will.
@@ -296,23 +277,30 @@ func (p *Partition) outside(offset int64, log kafka.Bounds) *OutOfRangeError {
 
 // Fetches.
 
+// fetched takes records only if they were asked for at the very offset where the queue ends.
 func (p *Partition) fetched(a Fetched) {
-	// A log that was truncated and has grown again goes on in another epoch. franz-go looks out for
-	// that only while it follows a leader change, not across a seek or a restart.
+	p.end = max(p.end, a.End)
+	p.noteEnd()
+	switch {
+	case a.Next.Offset <= a.From || p.stage == Stalled:
+		return
+	case a.From != p.queue.next.Offset:
+		if p.ahead != nil && a.From == p.ahead.next.Offset && !p.ahead.entersEpoch(a) {
+			p.ahead.add(a)
+		}
+		return
+	case p.stage == CheckingBounds: // The next fetch from the same offset was not refused.
+		p.stage = Reading
+	}
+	// A log that was truncated and has grown again goes on in another epoch.
 	if p.stage == Reading && p.queue.entersEpoch(a) {
 		p.stage, p.suspect = ValidatingEpoch, p.queue.next
 	}
-	if p.stage == CheckingBounds { // The next fetch from the same offset was not refused.
-		p.stage = Reading
-		p.fetched(a)
-		return
+	if p.queue.add(a); p.ahead != nil && p.queue.next.Offset >= p.ahead.from.Offset {
+		p.queue.join(p.ahead)
+		p.ahead = nil
 	}
-	if p.stage == Stalled {
-		return
-	}
-	p.queue.add(a)
-	p.end, p.knownStart = max(p.end, a.End), min(p.knownStart, p.skipTo)
-	p.unverified, p.contradictions = nil, 0
+	p.knownStart, p.unverified, p.contradictions = min(p.knownStart, p.skipTo), nil, 0
 }
 
 func (p *Partition) fetchFailed(a FetchFailed) {
@@ -343,12 +331,12 @@ func (p *Partition) boundsListed(log kafka.Bounds) {
 	switch {
 	case log.Start <= at.Offset && at.Offset <= log.High:
 		// The broker was wrong, as it can be just after a leader has moved, or with tiered storage.
+		p.refetch(at)
 		p.contradictions++
 		if p.contradictions%believedRefusals == 0 {
 			p.fetchFailed(FetchFailed{Recurs: true, Err: fmt.Errorf("lease: the broker keeps refusing offset %d of partition %d of topic %q, though its log runs from %d to %d: %w",
 				at.Offset, p.cfg.ID, p.cfg.Topic, log.Start, log.High, kerr.OffsetOutOfRange)})
 		}
-		p.refetch(at)
 	case at.Offset > log.High || log.Start > p.knownStart && !p.cfg.SkipGaps:
 		p.stage, p.stall = Stalled, p.outside(at.Offset, log)
 		p.emit(Warn{Err: p.stall})
@@ -367,14 +355,6 @@ func (p *Partition) epochEnded(end int64) {
 	if 0 <= end && end < p.suspect.Offset {
 		p.truncate(p.suspect, end)
 	}
-}
-
-func (p *Partition) cursorCut(cut int64) {
-	if at := p.queue.next; cut < at.Offset {
-		p.truncate(at, cut)
-		return
-	}
-	p.seeks++ // Nothing that we have is affected, but the cursor is no longer where the queue ends.
 }
 
 // truncate goes back to where the log still agrees with what was read: it had reached reached, and was cut at cut.

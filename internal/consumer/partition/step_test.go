@@ -23,7 +23,7 @@ func rewind(p *Partition) []Effect {
 }
 
 func answer(build func(Ticket) Answer) move {
-	return func(p *Partition) []Effect { return p.Step(build(p.ticket())) }
+	return func(p *Partition) []Effect { return p.Step(build(p.Ticket())) }
 }
 
 func commitIs(offset int64, journal *Entry, start int64) move {
@@ -34,17 +34,7 @@ func begunAt(offset int64) move { return commitIs(offset, nil, LogStart) }
 
 func records(from, to int64, epoch int32) move {
 	return answer(func(t Ticket) Answer {
-		a := Fetched{Ticket: t, FirstEpoch: epoch, Next: at(to, epoch), End: to}
-		for offset := from; offset < to; offset++ {
-			a.Records = append(a.Records, &kgo.Record{Offset: offset, LeaderEpoch: epoch})
-		}
-		return a
-	})
-}
-
-func again(from, to int64, epoch int32) move {
-	return answer(func(t Ticket) Answer {
-		a := Reread{Ticket: t, From: from, Next: at(to, epoch)}
+		a := Fetched{Ticket: t, From: from, FirstEpoch: epoch, Next: at(to, epoch), End: to, Bytes: to - from}
 		for offset := from; offset < to; offset++ {
 			a.Records = append(a.Records, &kgo.Record{Offset: offset, LeaderEpoch: epoch})
 		}
@@ -77,7 +67,7 @@ func checked(start, end int64) move {
 }
 
 func epochEndedAt(end int64) move {
-	return func(p *Partition) []Effect { return p.Step(EpochEnded{p.ticket(), p.suspect, end}) }
+	return func(p *Partition) []Effect { return p.Step(EpochEnded{p.Ticket(), p.suspect, end}) }
 }
 
 func resumed(mark, read int64) move {
@@ -100,9 +90,11 @@ func seen(offset int64) move {
 }
 
 func TestEachEventLeadsWhereTheDiagramSays(t *testing.T) {
-	refused := answer(func(t Ticket) Answer { return OutOfRange{t} })
+	refused := func(p *Partition) []Effect { return p.Step(OutOfRange{p.Ticket(), p.Fetch().From}) }
 	failed := answer(func(t Ticket) Answer { return CommitFailed{t} })
-	tooLarge := answer(func(t Ticket) Answer { return FetchFailed{Ticket: t, Err: errors.New("too large"), Stuck: true} })
+	tooLarge := answer(func(t Ticket) Answer {
+		return FetchFailed{Ticket: t, From: 10, Err: errors.New("too large"), Stuck: true}
+	})
 	expired := answer(func(t Ticket) Answer { return StraysExpired{t} })
 	carried := &Entry{Base: 20, Mark: kafka.At(50)}
 	// then goes on from a claim that was given 0 to 8 of 10 records, and has marked 5.
@@ -129,7 +121,7 @@ func TestEachEventLeadsWhereTheDiagramSays(t *testing.T) {
 		"a mark is pending":                      {false, then(), Reading, [4]int64{0, 5, 8, 10}, "5", "ScheduleCommit"},
 		"a failed commit is journaled":           {false, then(failed), Reading, [4]int64{0, 5, 8, 10}, "5", "PutJournal"},
 		"until one reaches it":                   {false, then(failed, mark(8), committed(5)), Reading, [4]int64{5, 8, 8, 10}, "8", "DropJournal"},
-		"a rewind fetches what is unmarked":      {false, then(rewind, take(0)), Rereading, [4]int64{0, 5, 5, 10}, "5", ""},
+		"a rewind fetches what is unmarked":      {false, then(rewind, take(0)), Reading, [4]int64{0, 5, 5, 5}, "5", ""},
 		"and keeps the queue if nothing is":      {false, then(mark(8), rewind), Reading, [4]int64{0, 8, 8, 10}, "8", ""},
 		"a resume at the mark keeps it too":      {false, then(mark(8), rewind, resumed(8, 0)), Reading, [4]int64{0, 8, 8, 10}, "8", "ScheduleCommit"},
 		"open work is not read again":            {false, then(rewind, resumed(-1, 8)), Reading, [4]int64{0, 5, 8, 8}, "5", ""},
@@ -148,12 +140,15 @@ func TestEachEventLeadsWhereTheDiagramSays(t *testing.T) {
 		"as is any, once strays have expired": {false, then(strayed(5), mark(8), committed(8), expired, seen(5)), Reading, [4]int64{8, 8, 8, 10}, "", ""},
 		"a look that was overtaken is void":   {false, then(strayed(5), committed(5), mark(8), committed(8), seen(5)), Reading, [4]int64{8, 8, 8, 10}, "", ""},
 
-		"what is read again joins the queue":    {false, then(rewind, records(10, 12, 0), again(5, 8, 0), take(0)), Reading, [4]int64{0, 5, 12, 12}, "5", ""},
-		"but not if it falls short":             {false, then(rewind, again(5, 7, 0)), Reading, [4]int64{0, 5, 5, 5}, "5", ""},
-		"or is of another epoch":                {false, then(rewind, again(5, 8, 1)), Reading, [4]int64{0, 5, 5, 5}, "5", ""},
-		"or a fetch meanwhile is":               {false, then(rewind, records(10, 12, 1)), Reading, [4]int64{0, 5, 5, 5}, "5", ""},
-		"or is refused":                         {false, then(rewind, refused), Reading, [4]int64{0, 5, 5, 5}, "5", ""},
-		"a long rewind drops the queue at once": {false, []move{begunAt(0), records(0, maxReread+2, 0), take(maxReread + 1), rewind}, Reading, [4]int64{}, "", ""},
+		"what is read again joins the queue":    {false, then(rewind, records(10, 12, 0), records(5, 9, 0), take(0)), Reading, [4]int64{0, 5, 12, 12}, "5", ""},
+		"also if it comes in parts":             {false, then(rewind, records(5, 7, 0), records(7, 8, 0)), Reading, [4]int64{0, 5, 5, 10}, "5", ""},
+		"but not if it is of another epoch":     {false, then(rewind, records(5, 8, 1)), ValidatingEpoch, [4]int64{0, 5, 5, 8}, "5", ""},
+		"nor does a fetch meanwhile that is":    {false, then(rewind, records(10, 12, 1), records(5, 8, 0)), Reading, [4]int64{0, 5, 5, 10}, "5", ""},
+		"a long rewind drops the queue at once": {false, []move{begunAt(0), records(0, shortRewind+2, 0), take(shortRewind + 1), rewind, records(0, shortRewind+1, 0)}, Reading, [4]int64{0, 0, 0, shortRewind + 1}, "", ""},
+		"a fetch from further on is not taken":  {false, then(records(20, 30, 0)), Reading, [4]int64{0, 5, 8, 10}, "5", ""},
+		"nor one from further back":             {false, then(records(9, 30, 0)), Reading, [4]int64{0, 5, 8, 10}, "5", ""},
+		"what is shed is fetched again":         {false, then(on(Shed{})), Reading, [4]int64{0, 5, 8, 8}, "5", ""},
+		"a new leader is asked about the epoch": {false, then(on(LeaderChanged{})), ValidatingEpoch, [4]int64{0, 5, 8, 10}, "5", ""},
 
 		"out of range, the queue goes out first": {false, then(refused, logIs(60, 100)), CheckingBounds, [4]int64{0, 5, 8, 10}, "5", ""},
 		"retention stalls":                       {false, []move{begunAt(20), refused, logIs(60, 100)}, Stalled, [4]int64{20, 20, 20, 20}, "", "Warn"},
@@ -198,20 +193,10 @@ func TestABrokerThatKeepsRefusingAnOffsetThatItHasIsReported(t *testing.T) {
 	p := New(Config{Period: 1})
 	begunAt(10)(p)
 	for refusals := 1; refusals <= believedRefusals; refusals++ {
-		p.Step(OutOfRange{p.ticket()})
+		p.Step(OutOfRange{p.Ticket(), 10})
 		if logIs(0, 20)(p); p.Troubled() != (refusals == believedRefusals) {
 			t.Fatalf("after %d refusals, the error is %v", refusals, p.TakeError())
 		}
-	}
-}
-
-func TestACursorThatFranzGoMovedIsSoughtAgainThoughNothingWasLost(t *testing.T) {
-	p := New(Config{Period: 1})
-	begunAt(10)(p)
-	before := p.ticket()
-	p.Step(Truncated{before, 12})
-	if f, _ := p.Fetch(NoUntil); f.Ticket == before || f.From.Offset != 10 || p.Troubled() {
-		t.Fatalf("it goes on with %+v and the error %v", f, p.TakeError())
 	}
 }
 
@@ -221,9 +206,7 @@ func TestABatchIsCutAtUntilWithTheSameEpochHoweverItWasFetched(t *testing.T) {
 			w := &world{log: modelLog{end: 20}}
 			p := New(Config{Period: 1})
 			begunAt(0)(p)
-			w.cursor, _ = p.Fetch(until)
-			w.fetch(size)
-			p.Step(w.fetches[0])
+			p.Step(w.fetch(p.Ticket(), 0, size))
 			p.Claim()
 			if b, _, _ := p.Take(0, until); b.Next != want || p.Ready(until) || !p.Ready(NoUntil) {
 				t.Errorf("until %d, with fetches of %d: the batch ends at %v, want %v and the rest queued", until, size, b.Next, want)

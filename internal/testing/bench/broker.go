@@ -152,9 +152,7 @@ func withPool(opts []kgo.Opt, work func(*pool.Pool) (figures, error)) (figures, 
 	p, err := pool.New(pool.Config{
 		IdleTimeout: time.Hour,
 		Logger:      slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
-		Consumer: func(context.Context, pool.Key) (pool.ConsumerConfig, error) {
-			return pool.ConsumerConfig{Options: opts}, nil
-		},
+		Cluster:     func(context.Context, string) ([]kgo.Opt, error) { return opts, nil },
 	})
 	if err != nil {
 		return nil, err

@@ -43,7 +43,16 @@ func NewProcess(t testing.TB, opts ...kgo.Opt) *Process {
 	return NewProcessWith(t, pool.Config{}, pool.ConsumerConfig{Options: opts})
 }
 
-// NewProcessWith returns a Process with the given settings. It is closed with the test.
+// NewProcessApart returns a Process in which each key has clients of its own, with the given options.
+func NewProcessApart(t testing.TB, cfg pool.Config, opts ...kgo.Opt) *Process {
+	t.Helper()
+	cfg.Consumer = func(context.Context, pool.Key) (pool.ConsumerConfig, error) {
+		return pool.ConsumerConfig{Options: opts}, nil
+	}
+	return NewProcessWith(t, cfg, pool.ConsumerConfig{})
+}
+
+// NewProcessWith returns a Process with the given settings. The consumer's Options are those of the cluster, so keys share. It is closed with the test.
 func NewProcessWith(t testing.TB, cfg pool.Config, consumer pool.ConsumerConfig) *Process {
 	t.Helper()
 	p := &Process{Clock: clockwork.NewFakeClock(), Wire: &Wire{}, t: t}
@@ -51,7 +60,10 @@ func NewProcessWith(t testing.TB, cfg pool.Config, consumer pool.ConsumerConfig)
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
 	}
-	consumer.Options = slices.Concat([]kgo.Opt{p.Wire.Dialer(), kgo.HeartbeatInterval(50 * time.Millisecond)}, consumer.Options)
+	shared := slices.Concat([]kgo.Opt{p.Wire.Dialer(), kgo.HeartbeatInterval(50 * time.Millisecond)}, consumer.Options)
+	if consumer.Options = nil; cfg.Cluster == nil {
+		cfg.Cluster = func(context.Context, string) ([]kgo.Opt, error) { return shared, nil }
+	}
 	if cfg.Consumer == nil {
 		cfg.Consumer = func(context.Context, pool.Key) (pool.ConsumerConfig, error) { return consumer, nil }
 	}

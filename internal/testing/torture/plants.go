@@ -27,14 +27,14 @@ type plant struct {
 
 type edit struct{ from, to string }
 
-// eagerWithLeaderMoves has cursors moved and periods of ownership ended, both all the time.
+// eagerWithLeaderMoves has leaders moved and periods of ownership ended, both all the time.
 func eagerWithLeaderMoves(o *options) {
 	o.protocol, o.leaderMoves, o.rebalances = worker.Eager, 2*time.Second, 400*time.Millisecond
 	o.calmWorkers = true // A member that is dead or cut off holds a rebalance up for seconds.
 }
 
 func plants() []plant {
-	dropARecord := []edit{{"r.extend(p.Partition, found.Records)", "r.extend(p.Partition, found.Records[min(1, len(found.Records)):])"}}
+	dropARecord := []edit{{"	if p.queue.add(a); ", "if p.ahead != nil { a.Records = a.Records[min(1, len(a.Records)):] }\nif p.queue.add(a); "}}
 	return []plant{{
 		name: "no mend of a late commit", rule: check.CommitMended, file: "internal/consumer/strays.go",
 		edits: []edit{{"s.timer.Set(now.Add(strayLookEvery))", ""}},
@@ -63,9 +63,9 @@ func plants() []plant {
 		edits: []edit{{"p.refetch(kafka.At(log.Start))", "log.Start = min(log.Start+1, log.High)\np.refetch(kafka.At(log.Start))"}},
 		under: func(o *options) { o.retention, o.calmWorkers = true, true },
 	}, {
-		name: "a reread that drops a record", rule: check.NoSkip, file: "internal/consumer/fetcher/reread.go", edits: dropARecord,
+		name: "a rewind that drops a record", rule: check.NoSkip, file: "internal/consumer/partition/step.go", edits: dropARecord,
 	}, {
-		name: "a record dropped among those that compaction took", rule: check.NoSkip, file: "internal/consumer/fetcher/reread.go", edits: dropARecord, slow: true,
+		name: "a record dropped among those that compaction took", rule: check.NoSkip, file: "internal/consumer/partition/step.go", edits: dropARecord, slow: true,
 		under: func(o *options) { o.kafka, o.compaction, o.calmWorkers = 1, true, true },
 	}, {
 		name: "a retry that is never sent", rule: check.HandledOrDead, file: "retry/worker.go",
@@ -94,19 +94,12 @@ func plants() []plant {
 			{"	for id, commit := range marks {\n		positions[id]", "if m.sent == nil { m.sent = positions }\npositions = m.sent\nfor id, commit := range marks {\npositions[id]"},
 		},
 	}, {
-		// When a leader has moved, the cursors are set to where they stand. That is decided in one period of
-		// ownership and done so late that it may be in the next, which takes those cursors for its own.
-		name: "a late move of the cursor", rule: check.ExactlyOnce, or: check.NoSkip, under: eagerWithLeaderMoves,
-		file: "internal/consumer/fetcher/fetcher.go",
+		// An answer goes to whoever reads the partition by then, wherever that one stands.
+		name: "an answer taken for another offset", rule: check.ExactlyOnce, or: check.NoSkip, under: eagerWithLeaderMoves,
+		file: "internal/consumer/fetcher/answer.go",
 		edits: []edit{
-			{"type Fetcher struct {", "type Fetcher struct {\nepochs [16]int32\nmoved, late bool"},
-			{"						c.advance(a.Next.Offset)", "c.advance(a.Next.Offset)\nif e := &f.epochs[p.Partition]; *e != a.Next.Epoch { *e, f.moved = a.Next.Epoch, true }"},
-			{"	plan := f.plan(req.Fetches, now)", `
-				for _, want := range req.Fetches {
-					if c := f.cursors[want.Partition]; f.late && c != nil && !c.paused && c.ticket.Period != want.Period { c.ticket = want.Ticket }
-				}
-				if f.late, f.moved = f.moved, false; f.late { time.Sleep(300 * time.Millisecond); return out }
-				plan := f.plan(req.Fetches, now)`},
+			{"c.want.From == a.offset || c.want.Also == a.offset", "c.want.From <= a.offset"},
+			{"	if got.Ticket, got.End = ", "got.From = t.want.From\nif got.Ticket, got.End = "},
 		},
 	}, {
 		name: "a mark before the publish", rule: check.CommitStored, file: "segment/publish.go",

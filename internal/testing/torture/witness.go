@@ -64,7 +64,7 @@ func (w *witness) stop() {
 // testimony stops w once it has read its topic to the end, and returns the records.
 func (t *trial) testimony(ctx context.Context, w *witness, topic string) (check.Records, error) {
 	err := persist(ctx, 3*time.Minute, func(ctx context.Context) error {
-		w.client.ResumeFetchPartitions(nil) // A leader's move can end a broker's fetch loop; see the fetcher's wake.go.
+		w.client.ResumeFetchPartitions(nil) // A leader's move can end franz-go's fetch loop for a broker, and this starts it again.
 		ends, err := t.admin.ListEndOffsets(ctx, topic)
 		for partition, end := range ends[topic] {
 			if at := w.reached(partition); at < end.Offset {

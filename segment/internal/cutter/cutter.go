@@ -7,6 +7,7 @@
 package cutter
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -81,7 +82,11 @@ func (c *Cutter) Position() (offset int64, epoch int32) { return c.next.End, c.n
 func (c *Cutter) Open() (Segment, bool) { return c.next, c.open }
 
 // Add takes the next batch. It returns the segments that are sealed, and the records that go to the one left open.
-func (c *Cutter) Add(b Batch, now time.Time) (cuts []Cut, rest []*kgo.Record) {
+// It refuses a batch that does not follow the last, since a segment would then claim offsets that were never read.
+func (c *Cutter) Add(b Batch, now time.Time) (cuts []Cut, rest []*kgo.Record, _ error) {
+	if b.Start != c.next.End {
+		return nil, nil, fmt.Errorf("a batch starts at offset %d, and the one before ended at %d", b.Start, c.next.End)
+	}
 	if b.Skipped > 0 {
 		c.skipTo(b.Start + b.Skipped)
 		if c.placed { // Or else the log simply starts there, which is no reason for a file.
@@ -114,7 +119,7 @@ func (c *Cutter) Add(b Batch, now time.Time) (cuts []Cut, rest []*kgo.Record) {
 	if c.open && (c.full() || len(c.next.Skipped) >= c.limits.Skipped || c.reached()) {
 		cut(len(b.Records))
 	}
-	return cuts, b.Records[taken:]
+	return cuts, b.Records[taken:], nil
 }
 
 // Due returns when the open segment comes of age.

@@ -24,6 +24,16 @@ func batchOf(start int64, offsets string) Batch {
 	return b
 }
 
+func TestABatchThatDoesNotFollowTheLastIsRefused(t *testing.T) {
+	for _, start := range []int64{9, 20} {
+		c := New(Limits{Rows: 1, Bytes: 100, Skipped: 1}, 10, 10, true)
+		cuts, rest, err := c.Add(batchOf(start, "11"), time.Time{})
+		if position, _ := c.Position(); err == nil || len(cuts)+len(rest) > 0 || position != 10 {
+			t.Errorf("a batch from %d gave %v and %v, with the error %v, and the position is %d", start, cuts, rest, err, position)
+		}
+	}
+}
+
 func TestWhereSegmentsAreCut(t *testing.T) {
 	for name, c := range map[string]struct {
 		exact, committed   bool
@@ -64,7 +74,7 @@ func TestWhereSegmentsAreCut(t *testing.T) {
 				case strings.HasPrefix(step, "end="):
 					note(cutter.SetGoals(int64(step[4]-'0'), 0))
 				default:
-					cuts, _ := cutter.Add(batchOf(position, step), now)
+					cuts, _, _ := cutter.Add(batchOf(position, step), now)
 					for _, cut := range cuts {
 						note(cut.Segment, true)
 					}
@@ -113,7 +123,7 @@ func TestSegmentsCoverEveryOffsetOnceWithinTheLimits(t *testing.T) {
 			covered, held = covered+string(offsets), nil
 		}
 		add := func(offsets string) {
-			cuts, rest := c.Add(batchOf(int64(len(log)), offsets), now)
+			cuts, rest, _ := c.Add(batchOf(int64(len(log)), offsets), now)
 			log += offsets
 			for _, cut := range cuts {
 				held = append(held, cut.Records...)
@@ -153,7 +163,7 @@ func TestExactCutsDoNotDependOnTheBatches(t *testing.T) {
 				if at += n; log[at-1] == '.' && rapid.Bool().Draw(t, "no epoch") {
 					b.LeaderEpoch = noEpoch
 				}
-				cuts, _ := c.Add(b, time.Time{})
+				cuts, _, _ := c.Add(b, time.Time{})
 				for cut := range slices.Values(cuts) {
 					segments = append(segments, cut.Segment)
 				}

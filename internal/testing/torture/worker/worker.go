@@ -99,8 +99,11 @@ func Run(ctx context.Context, spec Spec, logger *slog.Logger) (err error) {
 	w.pool, err = pool.New(pool.Config{
 		IdleTimeout: idleTimeout,
 		JournalDir:  filepath.Join(spec.Dir, fmt.Sprint("journal-", spec.Worker)),
-		Consumer:    w.consumer,
-		Logger:      logger,
+		Cluster:     w.options,
+		Consumer: func(context.Context, pool.Key) (pool.ConsumerConfig, error) {
+			return pool.ConsumerConfig{SkipGaps: w.SkipGaps}, nil
+		},
+		Logger: logger,
 	})
 	if err != nil {
 		return err
@@ -135,7 +138,7 @@ func Run(ctx context.Context, spec Spec, logger *slog.Logger) (err error) {
 	return nil
 }
 
-func (w *worker) consumer(context.Context, pool.Key) (pool.ConsumerConfig, error) {
+func (w *worker) options(context.Context, string) ([]kgo.Opt, error) {
 	options := []kgo.Opt{
 		kgo.Dialer(proxy.Dialer(w.Proxy)),
 		w.Protocol.Option(),
@@ -147,7 +150,7 @@ func (w *worker) consumer(context.Context, pool.Key) (pool.ConsumerConfig, error
 	if w.Static {
 		options = append(options, kgo.InstanceID(fmt.Sprint("worker-", w.Worker)))
 	}
-	return pool.ConsumerConfig{Options: options, SkipGaps: w.SkipGaps}, nil
+	return options, nil
 }
 
 func (w *worker) key(group string) pool.Key {

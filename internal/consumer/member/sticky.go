@@ -1,4 +1,4 @@
-package fair
+package member
 
 import (
 	"maps"
@@ -45,19 +45,16 @@ func (m *memory) wish(owned map[string][]int32) []byte {
 	return wish.AppendTo(nil)
 }
 
-// Remembering returns the option with those balancers, for one member. Under cooperative-sticky it
-// asks for its partitions back after a lost session.
-func Remembering(balancers ...kgo.GroupBalancer) kgo.Opt {
+// remembering returns the balancers for one member. Under cooperative-sticky it asks for its partitions back after a lost session.
+func remembering(balancers []kgo.GroupBalancer) []kgo.GroupBalancer {
 	balancers = slices.Clone(balancers)
 	for i, b := range balancers {
 		if b.ProtocolName() == "cooperative-sticky" {
-			balancers[i] = newSticky()
+			balancers[i] = sticky{b, &memory{}}
 		}
 	}
-	return kgo.Balancers(balancers...)
+	return balancers
 }
-
-func newSticky() sticky { return sticky{kgo.CooperativeStickyBalancer(), &memory{}} }
 
 type sticky struct {
 	kgo.GroupBalancer

@@ -1,4 +1,4 @@
-package fair
+package member
 
 import (
 	"cmp"
@@ -10,9 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-var remembering = map[string]func(process string) kgo.GroupBalancer{
-	"fair":               func(process string) kgo.GroupBalancer { return balancer{process, &memory{}} },
-	"cooperative-sticky": func(string) kgo.GroupBalancer { return newSticky() },
+func newSticky() kgo.GroupBalancer {
+	return remembering([]kgo.GroupBalancer{kgo.CooperativeStickyBalancer()})[0]
 }
 
 // member returns the join of one that was last given some partitions of topic t.
@@ -46,29 +45,25 @@ func assign(t *testing.T, leader kgo.GroupBalancer, partitions int32, members ..
 }
 
 func TestMembersThatAllLostTheirSessionsGetTheirPartitionsBack(t *testing.T) {
-	for name, newBalancer := range remembering {
-		had := map[string][]int32{"a": {2, 5}, "b": {0, 3}, "c": {1, 4}}
-		var members []kmsg.JoinGroupResponseMember
-		for id, partitions := range had {
-			members = append(members, member(t, newBalancer(id), id, partitions, nil))
-		}
-		if got := assign(t, newBalancer("a"), 6, members...); fmt.Sprint(got) != fmt.Sprint(had) {
-			t.Errorf("%s: got %v, want %v", name, got, had)
-		}
+	had := map[string][]int32{"a": {2, 5}, "b": {0, 3}, "c": {1, 4}}
+	var members []kmsg.JoinGroupResponseMember
+	for id, partitions := range had {
+		members = append(members, member(t, newSticky(), id, partitions, nil))
+	}
+	if got := assign(t, newSticky(), 6, members...); fmt.Sprint(got) != fmt.Sprint(had) {
+		t.Errorf("got %v, want %v", got, had)
 	}
 }
 
 func TestAWishGetsNoPartitionThatAnotherMemberStillOwns(t *testing.T) {
-	for name, newBalancer := range remembering {
-		for _, ids := range [][2]string{{"a", "b"}, {"b", "a"}} {
-			owner, wisher, both := ids[0], ids[1], []int32{1, 2}
-			contested := func(partition int32) bool { return slices.Contains(both, partition) }
-			got := assign(t, newBalancer(owner), 4,
-				member(t, newBalancer(owner), owner, both, map[string][]int32{"t": both}),
-				member(t, newBalancer(wisher), wisher, both, nil))
-			if slices.ContainsFunc(got[wisher], contested) || !slices.ContainsFunc(got[owner], contested) {
-				t.Errorf("%s: %s owns %v and %s wishes for them, and they got %v", name, owner, both, wisher, got)
-			}
+	for _, ids := range [][2]string{{"a", "b"}, {"b", "a"}} {
+		owner, wisher, both := ids[0], ids[1], []int32{1, 2}
+		contested := func(partition int32) bool { return slices.Contains(both, partition) }
+		got := assign(t, newSticky(), 4,
+			member(t, newSticky(), owner, both, map[string][]int32{"t": both}),
+			member(t, newSticky(), wisher, both, nil))
+		if slices.ContainsFunc(got[wisher], contested) || !slices.ContainsFunc(got[owner], contested) {
+			t.Errorf("%s owns %v and %s wishes for them, and they got %v", owner, both, wisher, got)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package fetcher
+package kafka
 
 import (
 	"context"
@@ -6,39 +6,58 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
-
-	"github.com/klease-io/klease/internal/kafka"
 )
 
 // Reach describes the topic, after finding out what a poll would keep quiet about: a cluster that
-// does not answer, refuses us, or advertises addresses that cannot be used.
-func (l Log) Reach(ctx context.Context) (Topic, error) {
-	if err := l.Client.Ping(ctx); err != nil {
-		return Topic{}, l.explain(ctx, err)
+// does not answer, refuses us, or advertises addresses that cannot be used. While the cluster answers, that is done once.
+func (l *Log) Reach(ctx context.Context) (Topic, error) {
+	ls := l.logs
+	if !ls.reached.Load() {
+		if _, err := ls.reaching.Ask(ctx, struct{}{}); err != nil {
+			return Topic{}, ls.explain(ctx, err)
+		}
 	}
-	topic, err := l.Describe(ctx)
+	m, err := ls.Describe(ctx, l.topic)
 	if err != nil {
-		return Topic{}, err
+		ls.reached.Store(false)
+		return Topic{}, fmt.Errorf("looking up topic %q: %w", l.topic, err)
 	}
-	return topic, l.reachAdvertised(ctx, topic.Brokers)
+	return l.In(m)
 }
 
+func (ls *Logs) sendPing(ctx context.Context, _ []struct{}) (none struct{}, err error) {
+	if ls.reached.Load() {
+		return none, nil
+	}
+	var m Metadata
+	if err = ls.client.Ping(ctx); err == nil {
+		m, err = ls.Describe(ctx)
+	}
+	if err == nil {
+		err = ls.reachAdvertised(ctx, m.brokers)
+	}
+	ls.reached.Store(err == nil)
+	return none, err
+}
+
+var errAdvertised = errors.New("the cluster answers, but no broker can be reached at the address that it advertises; check advertised.listeners")
+
 // explain names the likely cause of a failure to reach any broker.
-func (l Log) explain(ctx context.Context, err error) error {
-	mechanisms, _ := l.Client.OptValue(kgo.SASL).([]sasl.Mechanism)
+func (ls *Logs) explain(ctx context.Context, err error) error {
+	mechanisms, _ := ls.client.OptValue(kgo.SASL).([]sasl.Mechanism)
 	_, firstRead := errors.AsType[*kgo.ErrFirstReadEOF](err)
 	switch {
-	case kafka.Refused(err):
+	case errors.Is(err, errAdvertised):
+		return err
+	case Refused(err):
 		return fmt.Errorf("the broker refused authentication: %w", err)
 	case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("no broker answered in time: %w", err)
@@ -50,10 +69,13 @@ func (l Log) explain(ctx context.Context, err error) error {
 
 // reachAdvertised returns when one broker has answered at its own address. It turns to the next
 // when one fails or is slow, so that a healthy cluster gets one connection and not one to each broker.
-func (l Log) reachAdvertised(ctx context.Context, brokers map[int32]string) error {
+func (ls *Logs) reachAdvertised(ctx context.Context, brokers map[int32]kgo.BrokerMetadata) error {
 	const patience = 250 * time.Millisecond
-	seeds, _ := l.Client.OptValue(kgo.SeedBrokers).([]string)
-	advertised := slices.Collect(maps.Values(brokers))
+	seeds, _ := ls.client.OptValue(kgo.SeedBrokers).([]string)
+	var advertised []string
+	for _, b := range brokers {
+		advertised = append(advertised, Address(b))
+	}
 	if len(brokers) == 0 || !slices.ContainsFunc(seeds, func(seed string) bool { return !slices.Contains(advertised, seed) }) {
 		return nil // Whichever seed answered, it was at such an address.
 	}
@@ -70,9 +92,9 @@ func (l Log) reachAdvertised(ctx context.Context, brokers map[int32]string) erro
 			id := ids[asked]
 			asked, slow = asked+1, time.After(patience)
 			asking.Go(func() {
-				_, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, l.Client.Broker(int(id)))
+				_, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, ls.client.Broker(int(id)))
 				if err != nil {
-					err = fmt.Errorf("broker %d at %s: %w", id, brokers[id], err)
+					err = fmt.Errorf("broker %d at %s: %w", id, Address(brokers[id]), err)
 				}
 				results <- err
 			})
@@ -88,7 +110,5 @@ func (l Log) reachAdvertised(ctx context.Context, brokers map[int32]string) erro
 			}
 		}
 	}
-	return fmt.Errorf("the cluster answers, but no broker can be reached at the address that it advertises; check advertised.listeners: %w", first)
+	return fmt.Errorf("%w: %w", errAdvertised, first)
 }
-
-func address(host string, port int32) string { return net.JoinHostPort(host, strconv.Itoa(int(port))) }

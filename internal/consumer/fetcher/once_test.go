@@ -11,27 +11,26 @@ import (
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 )
 
-// fetchDirectly gives no topic ID, as for a topic that has none.
-func fetchDirectly(t *testing.T, topic *kt.Topic, client *kgo.Client, from int64) fetcher.Fetched {
+// fetchOnce gives no topic ID, as for a topic that has none.
+func fetchOnce(t *testing.T, topic *kt.Topic, client *kgo.Client, from int64) fetcher.Fetched {
 	t.Helper()
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic.Key.Topic}}
 	meta, err := req.RequestWith(kt.Context(t), client)
 	kt.Must(t, err)
-	found, err := fetcher.FetchOnce(kt.Context(t), client, meta.Topics[0].Partitions[0].Leader, topic.Key.Topic, [16]byte{}, map[int32]int64{0: from})
+	found, err := fetcher.FetchOnce(kt.Context(t), client, fetcher.Place{Topic: topic.Key.Topic, Leader: meta.Topics[0].Partitions[0].Leader, Offset: from})
 	kt.Must(t, err)
-	kt.Must(t, found[0].Err)
-	return found[0]
+	return found
 }
 
-func TestADirectFetchNamesATopicThatHasNoID(t *testing.T) {
+func TestASingleFetchNamesATopicThatHasNoID(t *testing.T) {
 	t.Parallel()
 	topic := kt.Start(t).NewTopic(1)
 	topic.Produce(3, 0)
-	kt.Equal(t, "records", len(fetchDirectly(t, topic, topic.Client(), 0).Records), 3)
+	kt.Equal(t, "records", len(fetchOnce(t, topic, topic.Client(), 0).Records), 3)
 }
 
-func TestADirectFetchLeavesTieredStorageTimeToAnswer(t *testing.T) {
+func TestASingleFetchLeavesTieredStorageTimeToAnswer(t *testing.T) {
 	t.Parallel()
 	topic := kt.StartFake(t).NewTopic(1)
 	topic.Produce(1, 0)
@@ -40,12 +39,12 @@ func TestADirectFetchLeavesTieredStorageTimeToAnswer(t *testing.T) {
 		sent <- r.(*kmsg.FetchRequest)
 		return nil, nil, false
 	})
-	fetchDirectly(t, topic, topic.Client(), 0)
+	fetchOnce(t, topic, topic.Client(), 0)
 	req := <-sent
 	kt.Equal(t, "the wait and the least bytes", [2]int32{req.MaxWaitMillis, req.MinBytes}, [2]int32{5000, 1})
 }
 
-func TestADirectFetchUnpacksLittleOfWhatCompressesWell(t *testing.T) {
+func TestASingleFetchUnpacksLittleOfWhatCompressesWell(t *testing.T) {
 	t.Parallel()
 	topic := kt.Start(t).NewTopic(1)
 	client := topic.Client(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
@@ -54,7 +53,7 @@ func TestADirectFetchUnpacksLittleOfWhatCompressesWell(t *testing.T) {
 		kt.Must(t, client.ProduceSync(kt.Context(t), &kgo.Record{Topic: topic.Key.Topic, Value: value}).FirstErr())
 	}
 	for from := int64(0); from < 9; {
-		fetched := fetchDirectly(t, topic, client, from)
+		fetched := fetchOnce(t, topic, client, from)
 		kt.Equal(t, "records", int64(len(fetched.Records)), min(2, 9-from))
 		kt.Equal(t, "the first", fetched.Records[0].Offset, from)
 		from = fetched.Next
