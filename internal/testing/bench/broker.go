@@ -152,7 +152,9 @@ func withPool(opts []kgo.Opt, work func(*pool.Pool) (figures, error)) (figures, 
 	p, err := pool.New(pool.Config{
 		IdleTimeout: time.Hour,
 		Logger:      slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
-		Cluster:     func(context.Context, string) ([]kgo.Opt, error) { return opts, nil },
+		Consumer: func(context.Context, pool.Key) (pool.ConsumerConfig, error) {
+			return pool.ConsumerConfig{Options: opts}, nil
+		},
 	})
 	if err != nil {
 		return nil, err
