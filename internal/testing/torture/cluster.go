@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -43,14 +44,22 @@ func newClient(brokers []string, more ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append(more, kgo.SeedBrokers(brokers...), kgo.MetadataMinAge(100*time.Millisecond))...)
 }
 
-func createTopic(ctx context.Context, admin *kadm.Client, partitions int32, settings map[string]*string) error {
-	_, err := admin.CreateTopic(ctx, partitions, -1, settings, worker.Topic)
-	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		return fmt.Errorf("creating the topic: %w", err)
+func createTopics(ctx context.Context, admin *kadm.Client, partitions int32, settings map[string]*string, topics ...string) error {
+	if len(topics) == 0 {
+		return nil
 	}
-	ends, err := admin.ListEndOffsets(ctx, worker.Topic)
-	if err = errors.Join(err, ends.Error()); err == nil && len(ends[worker.Topic]) < int(partitions) {
-		return errors.New("the topic has not reached every broker")
+	created, err := admin.CreateTopics(ctx, partitions, -1, settings, topics...)
+	for _, c := range created {
+		if !errors.Is(c.Err, kerr.TopicAlreadyExists) {
+			err = cmp.Or(err, c.Err)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("creating the topics: %w", err)
+	}
+	ends, err := admin.ListEndOffsets(ctx, topics...)
+	if err = errors.Join(err, ends.Error()); err == nil && slices.ContainsFunc(topics, func(t string) bool { return len(ends[t]) < int(partitions) }) {
+		return errors.New("a topic has not reached every broker")
 	}
 	return err
 }
@@ -85,6 +94,9 @@ func (t *trial) committed(ctx context.Context, group, topic string) (map[int32]i
 // behind describes the partitions that a group has not committed to their end.
 func (t *trial) behind(ctx context.Context) ([]string, error) {
 	list, err := t.behindOn(ctx, worker.Topic, t.groups()...)
+	if err == nil && len(list) == 0 && t.topics > 0 {
+		list, err = t.crowdBehind(ctx)
+	}
 	if err == nil && len(list) == 0 && t.retry { // Only now has the retry topic stopped growing.
 		return t.behindOn(ctx, worker.RetryTopic, history.Retries+"/"+worker.RetryTopic)
 	}
@@ -166,8 +178,9 @@ func limitMetadata(c *kfake.Cluster) {
 		c.Fault(kfake.Fault{
 			Keys: []kmsg.Key{kmsg.OffsetCommit}, Partitions: []int32{partition}, Err: kerr.OffsetMetadataTooLarge, Count: -1,
 			When: func(req kmsg.Request) bool {
-				topics := req.(*kmsg.OffsetCommitRequest).Topics
-				return len(topics) > 0 && slices.ContainsFunc(topics[0].Partitions, spoilt)
+				return slices.ContainsFunc(req.(*kmsg.OffsetCommitRequest).Topics, func(t kmsg.OffsetCommitRequestTopic) bool {
+					return slices.ContainsFunc(t.Partitions, spoilt)
+				})
 			},
 		})
 	}

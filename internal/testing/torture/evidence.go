@@ -44,6 +44,10 @@ func (t *trial) gather(ctx context.Context, e *check.Evidence) (err error) {
 	if _, e.Segments, err = t.archive.update(ctx); err != nil {
 		return err
 	}
+	e.Crowd = t.crowd
+	if e.CrowdSegments, err = t.crowdSegments(); err != nil {
+		return err
+	}
 	if err := t.verify(ctx); err != nil {
 		return err
 	}
@@ -72,6 +76,7 @@ func (o options) wanted() map[string]int {
 	}
 	want(!o.controlled || !o.turns, proxy.Joined(protocol, o.static))
 	want(o.turns, check.TurnCameBack)
+	want(o.topics > 0, check.CrowdRecord, proxy.SharedCommit)
 	want(o.backlog > 0, check.LargeSegment)
 	want(o.typed, check.TypedSegment)
 	want(o.grace > 0 && o.rebalances > 0 && o.protocol == worker.Eager, check.LastBatchGiven) // Other groups seldom revoke a partition that is in use.

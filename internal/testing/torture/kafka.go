@@ -107,29 +107,31 @@ func (k *kafka) faults(admin *kadm.Client) []fault {
 		return nil
 	}
 	return []fault{
-		{"leaders moved", func(ctx context.Context) error { return moveLeaders(ctx, admin, worker.Topic) }},
+		{"leaders moved", func(ctx context.Context) error {
+			return moveLeaders(ctx, admin, append(k.crowdTopics()[:min(k.topics, 10)], worker.Topic)...)
+		}},
 		{"coordinators moved", func(ctx context.Context) error { return moveLeaders(ctx, admin, "__consumer_offsets") }},
 	}
 }
 
 // moveLeaders puts each partition's leader last among its replicas, and holds an election.
-func moveLeaders(ctx context.Context, admin *kadm.Client, topic string) error {
-	metadata, err := admin.Metadata(ctx, topic)
+func moveLeaders(ctx context.Context, admin *kadm.Client, topics ...string) error {
+	metadata, err := admin.Metadata(ctx, topics...)
 	if err != nil {
 		return err
 	}
 	var order kadm.AlterPartitionAssignmentsReq
 	var partitions kadm.TopicsSet
-	for id, p := range metadata.Topics[topic].Partitions {
+	metadata.Topics.EachPartition(func(p kadm.PartitionDetail) {
 		after := slices.Index(p.Replicas, p.Leader) + 1
-		order.Assign(topic, id, slices.Concat(p.Replicas[after:], p.Replicas[:after]))
-		partitions.Add(topic, id)
-	}
+		order.Assign(p.Topic, p.Partition, slices.Concat(p.Replicas[after:], p.Replicas[:after]))
+		partitions.Add(p.Topic, p.Partition)
+	})
 	if _, err := admin.AlterPartitionAssignments(ctx, order); err != nil {
 		return err
 	}
 	results, err := admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, partitions)
-	for _, r := range results[topic] {
+	for _, r := range results[topics[len(topics)-1]] {
 		if r.Err == nil {
 			return nil
 		}

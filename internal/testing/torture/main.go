@@ -24,6 +24,7 @@ type options struct {
 	duration, drain          time.Duration
 	records, kills, freezes  int
 	workers, commands        int
+	topics                   int // beside the main one
 	backlog                  int // MiB
 	upgrade                  bool
 	kafka                    int // brokers; 0 is kfake
@@ -82,6 +83,7 @@ func parse(args []string) (o options, err error) {
 	flags.IntVar(&o.freezes, "freezes", 0, "go on until this many SIGSTOP (default one in 15s)")
 	flags.IntVar(&o.workers, "workers", 4, "processes, from 3 to 32")
 	flags.IntVar(&o.commands, "commands", 0, "processes of klease run beside them, or with -controller of klease worker; up to 8")
+	flags.IntVar(&o.topics, "topics", 0, "have each worker store this many further topics, through the same connections and members; up to 1000")
 	flags.BoolVar(&o.upgrade, "upgrade", false, "the -commands begin as the released klease, are replaced one at a time, and then back again")
 	flags.IntVar(&o.kafka, "kafka", 0, "start Apache Kafka with this many `brokers`, 1 or 3 (default kfake)")
 	flags.BoolVar(&o.minio, "minio", false, "store on MinIO and not in a folder; needs -kafka")
@@ -120,6 +122,10 @@ func parse(args []string) (o options, err error) {
 		return o, errors.New("-workers must be from 3 to 32")
 	case o.commands < 0 || o.commands > 8:
 		return o, errors.New("-commands must be from 0 to 8")
+	case o.topics < 0 || o.topics > 1000:
+		return o, errors.New("-topics must be from 0 to 1000")
+	case o.topics > 0 && (o.controlled || o.turns || o.upgrade):
+		return o, errors.New("-topics rules out -controller, -turns and -upgrade")
 	case o.upgrade && o.commands < 2:
 		return o, errors.New("-upgrade needs -commands 2 or more")
 	case o.upgrade && (o.typed || o.controlled || o.minio):

@@ -41,6 +41,7 @@ type trial struct {
 	archive  *archive
 	children []*child // the workers, then the commands
 	source   *source
+	crowd    check.Records    // the ledger of the further topics
 	witness  *witness         // nil until the end, unless the log loses records
 	registry *srfake.Registry // nil unless typed
 	ranges   *controller      // nil if the group chooses
@@ -54,7 +55,7 @@ type trial struct {
 
 // runTrial leaves its files in dir, and no process.
 func runTrial(ctx context.Context, o options, dir string) (e check.Evidence, err error) {
-	t := &trial{options: o, dir: dir}
+	t := &trial{options: o, dir: dir, crowd: check.Records{}}
 	if t.log, err = history.Open(filepath.Join(dir, worker.HistoryFile), 0, 0); err != nil {
 		return e, err
 	}
@@ -87,7 +88,7 @@ func runTrial(ctx context.Context, o options, dir string) (e check.Evidence, err
 	if err := t.source.fill(ctx, t.backlog<<20, t.random(99)); err != nil {
 		return e, err
 	}
-	if err := t.startWorkers(); err != nil {
+	if err := t.startWorkers(ctx); err != nil {
 		return e, err
 	}
 	if err := t.startCommands(); err != nil {
@@ -166,7 +167,8 @@ func (t *trial) startServices(ctx context.Context) (err error) {
 	}
 	t.admin = kadm.NewClient(client)
 	return persist(ctx, time.Minute, func(ctx context.Context) error {
-		return createTopic(ctx, t.admin, t.firstPartitions(), t.topicSettings())
+		return errors.Join(createTopics(ctx, t.admin, t.firstPartitions(), t.topicSettings(), worker.Topic),
+			createTopics(ctx, t.admin, crowdPartitions, nil, t.crowdTopics()...))
 	})
 }
 
@@ -183,7 +185,7 @@ func (t *trial) spec(n int) worker.Spec {
 		Seed: t.seed, Worker: n, Dir: t.dir, Brokers: strings.Join(t.brokers, ","),
 		Protocol: t.protocol, Static: t.static, Controlled: t.controlled, Turns: t.turns, QuickPrune: t.prunesQuickly(), Grace: t.grace, RebalanceTimeout: t.rebalanceTimeout(),
 		Bucket: t.bucket, Faults: !t.noFaults, Overwrite: t.overwrite,
-		Backlog: t.backlog > 0, NoBuilder: t.upgrade, Retry: t.retry, Steady: t.lateCommits, SkipGaps: t.retention, Compacted: t.compaction,
+		Backlog: t.backlog > 0, NoBuilder: t.upgrade, Retry: t.retry, Steady: t.lateCommits, SkipGaps: t.retention, Compacted: t.compaction, Crowd: t.topics,
 	}
 	if t.typed {
 		s.Registry = t.registry.URL()
@@ -191,9 +193,17 @@ func (t *trial) spec(n int) worker.Spec {
 	return s
 }
 
-func (t *trial) startWorkers() error {
+func (t *trial) startWorkers(ctx context.Context) error {
+	topics, err := t.admin.ListTopics(ctx)
+	if err != nil {
+		return err
+	}
+	unwatched := proxy.Unwatched{}
+	for _, name := range t.crowdTopics() {
+		unwatched[name] = topics[name].ID
+	}
 	for n := 1; n <= t.workers; n++ {
-		p, err := proxy.Listen(n, t.brokers, t.log)
+		p, err := proxy.Listen(n, t.brokers, unwatched, t.log)
 		if err != nil {
 			return err
 		}
@@ -224,6 +234,9 @@ func (t *trial) torment(ctx context.Context) error {
 	over := make(chan struct{})
 	for id := range producers {
 		all.Go(func() error { return t.source.produce(ctx, id, t.random(uint64(100+id)), over) })
+	}
+	if t.topics > 0 {
+		all.Go(func() error { return t.feedCrowd(ctx, t.random(98), over) })
 	}
 	all.Go(func() error {
 		defer close(over)

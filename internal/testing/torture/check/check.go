@@ -48,6 +48,7 @@ const (
 	TypedSegment    = "typed segment stored"
 	LargeSegment    = "segment of over 8 MiB stored"
 	CommandSegment  = "segment stored by a command"
+	CrowdRecord     = "record of a further topic stored"
 	RecordExpired   = "record lost to retention, and listed as skipped"
 	BatchPastGap    = "batch given past a gap"
 	RecordCompacted = "record lost to compaction"
@@ -127,6 +128,10 @@ type Evidence struct {
 	Events       []history.Event
 	Segments     []Segment // all that were ever in the store, each partition's in order
 
+	// The further topics' records and segments, with all their partitions numbered in one row.
+	Crowd         Records
+	CrowdSegments []Segment
+
 	// Wanted has the least that each of some of the report's Counts must be.
 	Wanted map[string]int
 
@@ -172,6 +177,11 @@ func (r *Report) violate(rule Rule, format string, args ...any) {
 // Run applies every rule.
 func Run(e Evidence) *Report {
 	r := &Report{Broken: map[Rule]int{}, Examples: map[Rule][]string{}, Counts: map[string]int{}}
+	r.checkChains(e.CrowdSegments)
+	r.checkRows(Evidence{Acknowledged: e.Crowd, Segments: e.CrowdSegments})
+	if r.Stored > 0 {
+		r.Counts[CrowdRecord] = r.Stored
+	}
 	r.checkChains(e.Segments)
 	r.checkRows(e)
 	r.checkWrites(e)

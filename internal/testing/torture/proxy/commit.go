@@ -3,6 +3,8 @@ package proxy
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,12 +19,29 @@ const (
 	AnswerLost    = "answer to a commit lost"
 )
 
+// SharedCommit is noted for a commit with more than one topic.
+const SharedCommit = "commit of several topics sent"
+
+// Unwatched has the topics, by name and by ID, whose commits stay out of the history. That knows only one topic for a group.
+type Unwatched map[string][16]byte
+
+func (u Unwatched) has(topic string, id [16]byte) bool {
+	_, named := u[topic]
+	return named || topic == "" && slices.Contains(slices.Collect(maps.Values(u)), id)
+}
+
 // sendCommit puts a commit in the history, and may hold it back or spoil it.
 func (l *link) sendCommit(req *kmsg.OffsetCommitRequest) awaited {
 	held := l.hold(req)
-	sent := map[int32]history.Event{} // by partition; a group has one topic
+	sent := map[int32]history.Event{} // by partition
 	n, refuse := l.requests.Add(1), l.is(RefuseCommits)
+	if len(req.Topics) > 1 {
+		l.log.Add(history.Event{Kind: history.Noted, Worker: l.worker, Text: SharedCommit})
+	}
 	for _, t := range req.Topics {
+		if l.unwatched.has(t.Topic, t.TopicID) {
+			continue
+		}
 		for i, p := range t.Partitions {
 			sent[p.Partition] = history.Event{
 				Kind: history.CommitSent, Worker: l.worker, ID: n*100 + int64(l.worker), Group: req.Group, Partition: p.Partition, Next: p.Offset,
@@ -40,7 +59,7 @@ func (l *link) sendCommit(req *kmsg.OffsetCommitRequest) awaited {
 		accepted := false
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
-				if e := sent[p.Partition]; p.ErrorCode == 0 {
+				if e := sent[p.Partition]; p.ErrorCode == 0 && !l.unwatched.has(t.Topic, t.TopicID) {
 					e.Kind, e.Text, accepted = history.CommitAccepted, "", true
 					l.log.Add(e)
 				}
@@ -59,7 +78,7 @@ func (l *link) look(req *kmsg.OffsetFetchRequest) awaited {
 		for _, g := range resp.Groups {
 			for _, t := range g.Topics {
 				for _, p := range t.Partitions {
-					if g.ErrorCode == 0 && p.ErrorCode == 0 {
+					if g.ErrorCode == 0 && p.ErrorCode == 0 && !l.unwatched.has(t.Topic, t.TopicID) {
 						l.log.Add(history.Event{Kind: history.Shown, Worker: l.worker, Group: g.Group, Partition: p.Partition, Next: p.Offset})
 					}
 				}
@@ -116,6 +135,10 @@ func (h *Held) Land() bool {
 
 // hold returns nil at once, unless req falls into a trap.
 func (l *link) hold(req *kmsg.OffsetCommitRequest) *Held {
+	watched := slices.IndexFunc(req.Topics, func(t kmsg.OffsetCommitRequestTopic) bool { return !l.unwatched.has(t.Topic, t.TopicID) })
+	if watched < 0 {
+		return nil
+	}
 	caught := l.takeTrap(req.Group)
 	if caught == nil {
 		return nil
@@ -124,7 +147,7 @@ func (l *link) hold(req *kmsg.OffsetCommitRequest) *Held {
 		Group: req.Group, Offsets: map[int32]int64{}, Member: Member{req.MemberID, req.Generation},
 		release: make(chan struct{}), accepted: make(chan bool, 1),
 	}
-	for _, p := range req.Topics[0].Partitions {
+	for _, p := range req.Topics[watched].Partitions {
 		held.Offsets[p.Partition] = p.Offset
 	}
 	hangUp(l.client)

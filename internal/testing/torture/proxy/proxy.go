@@ -29,13 +29,14 @@ const (
 
 // A Proxy serves one worker, through all its lives.
 type Proxy struct {
-	worker   int
-	brokers  []string
-	log      *history.Log
-	listener net.Listener
-	mode     atomic.Int32
-	requests atomic.Int64
-	serving  sync.WaitGroup
+	worker    int
+	brokers   []string
+	unwatched Unwatched
+	log       *history.Log
+	listener  net.Listener
+	mode      atomic.Int32
+	requests  atomic.Int64
+	serving   sync.WaitGroup
 
 	mu      sync.Mutex
 	clients map[net.Conn]bool
@@ -44,12 +45,12 @@ type Proxy struct {
 }
 
 // Listen starts a Proxy on loopback. It connects to the given brokers and to nothing else.
-func Listen(worker int, brokers []string, log *history.Log) (*Proxy, error) {
+func Listen(worker int, brokers []string, unwatched Unwatched, log *history.Log) (*Proxy, error) {
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{worker: worker, brokers: brokers, log: log, listener: listener, clients: map[net.Conn]bool{}, members: map[string]heartbeat{}, traps: map[string]chan *Held{}}
+	p := &Proxy{worker: worker, brokers: brokers, unwatched: unwatched, log: log, listener: listener, clients: map[net.Conn]bool{}, members: map[string]heartbeat{}, traps: map[string]chan *Held{}}
 	p.serving.Go(func() {
 		for {
 			client, err := listener.Accept()

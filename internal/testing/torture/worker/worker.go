@@ -71,6 +71,7 @@ type Spec struct {
 	Retry               bool // it runs package retry too
 	Steady              bool // it keeps its consumers, so that only faults cause a rebalance
 	SkipGaps, Compacted bool
+	Crowd               int // further topics
 	Grace               time.Duration
 	Registry            string  // its URL; empty for raw segments
 	Bucket              *Bucket // nil for a directory store
@@ -127,6 +128,13 @@ func Run(ctx context.Context, spec Spec, logger *slog.Logger) (err error) {
 	if !w.Controlled && !w.NoBuilder {
 		loops.Go(func() { w.build(ctx, builder) })
 	}
+	if w.Crowd > 0 {
+		loops.Go(func() {
+			if err := w.buildCrowd(ctx); err != nil {
+				w.log.Add(history.Event{Kind: history.Broke, Text: err.Error()})
+			}
+		})
+	}
 	if w.Retry {
 		loops.Go(func() { w.retry(ctx) })
 	}
@@ -158,7 +166,7 @@ func (w *worker) key(group string) pool.Key {
 }
 
 func (w *worker) random(stream int) *rand.Rand {
-	return rand.New(rand.NewPCG(w.Seed, uint64(w.Worker<<40|w.Life<<8|stream)))
+	return rand.New(rand.NewPCG(w.Seed, uint64(w.Worker<<40|w.Life<<16|stream)))
 }
 
 // note puts an error in the history. No run truncates a log, and under retention gaps are skipped, so an error
