@@ -123,11 +123,13 @@ func (b *bench) deleteTopics() {
 		return
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
+	var names []string
 	for _, t := range b.topics {
-		_, _ = kadm.NewClient(client).DeleteTopic(ctx, t.name)
+		names = append(names, t.name)
 	}
+	_, _ = kadm.NewClient(client).DeleteTopics(ctx, names...)
 }
 
 func (b *bench) client(opts ...kgo.Opt) (*kgo.Client, error) {

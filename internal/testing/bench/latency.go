@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )
 
@@ -19,15 +21,17 @@ type listener struct {
 	name  string
 	topic *topic
 	poll  func() (records int, err error)
+	ready func(partition int32) error // is called before each record, if set
 }
 
-// latency does not use race: the machine drifts by more than the difference, so the two take turns record by record.
+// latency does not use race: the machine drifts by more than the difference, so they take turns record by record.
 func (b *bench) latency(ctx context.Context) error {
-	const title = "Produce to Poll on a quiet topic"
+	const title, caughtUp = "Produce to Poll on a quiet topic", "klease, just caught up"
 	fmt.Fprintln(os.Stderr, title)
 	ours, oursErr := b.topic(ctx, 201, 0) // A size of its own makes it a topic of its own.
 	theirs, theirsErr := b.topic(ctx, 202, 0)
-	if err := errors.Join(oursErr, theirsErr); err != nil {
+	again, againErr := b.topic(ctx, 203, 0)
+	if err := errors.Join(oursErr, theirsErr, againErr); err != nil {
 		return err
 	}
 	client, err := b.member(b.key(theirs))
@@ -43,22 +47,47 @@ func (b *bench) latency(ctx context.Context) error {
 			return nil, err
 		}
 		defer l.Release()
+		other, err := p.Acquire(ctx, b.key(again))
+		if err != nil {
+			return nil, err
+		}
+		defer other.Release()
+		last := map[int32]lease.Batch{}
+		pollOther := func() (int, error) {
+			batch, err := other.Poll(ctx, 0)
+			if err == nil {
+				last[batch.Claim.Partition()] = batch
+			}
+			return len(batch.Records), err
+		}
 		return nil, b.pingInTurn(ctx, r,
 			listener{"klease", ours, func() (int, error) {
 				batch, err := l.Poll(ctx, 0)
 				return len(batch.Records), err
+			}, nil},
+			// The partition goes back and reads its last record again, while the others' fetch is waiting at the broker.
+			listener{caughtUp, again, pollOther, func(partition int32) (err error) {
+				if batch, ok := last[partition]; ok {
+					if err = batch.Claim.Seek(ctx, batch.Next-1); err == nil {
+						_, err = pollOther()
+					}
+				}
+				return err
 			}},
 			listener{"franz-go", theirs, func() (int, error) {
 				fetches := client.PollFetches(ctx)
 				return fetches.NumRecords(), fetches.Err()
-			}})
+			}, nil})
 	})
 	if err != nil {
 		return err
 	}
 	r.print(title)
-	b.report.add(title+": median of bare franz-go", r.median("franz-go", median), r.median("klease", median), 1/1.2)
-	b.report.add(title+": its 99th percentile", r.median("franz-go", tail), r.median("klease", tail), 1/1.2)
+	for _, name := range []string{"klease", caughtUp} {
+		what := title + strings.TrimPrefix(name, "klease")
+		b.report.add(what+": median of bare franz-go", r.median("franz-go", median), r.median(name, median), 1/1.2)
+		b.report.add(what+": its 99th percentile", r.median("franz-go", tail), r.median(name, tail), 1/1.2)
+	}
 	return nil
 }
 
@@ -75,6 +104,11 @@ func (b *bench) pingInTurn(ctx context.Context, into results, listeners ...liste
 			for _, l := range listeners {
 				r := sample
 				r.Topic, r.Partition = l.topic.name, int32(i%partitions)
+				if l.ready != nil {
+					if err := l.ready(r.Partition); err != nil {
+						return err
+					}
+				}
 				delay, err := ping(ctx, producer, &r, l.poll)
 				if err != nil {
 					return fmt.Errorf("%s: %w", l.name, err)

@@ -32,6 +32,10 @@ func (b *bench) measures() []measure {
 		{"typedcost", b.typedCost},
 		{"wide", b.wide},
 		{"latency", b.latency},
+		{"far", b.far},
+		{"seeks", b.seeks},
+		{"topics", b.manyTopics},
+		{"large", b.largeRecords},
 		{"flat", b.flat},
 		{"ranges", b.ranges},
 		{"warm", b.warm},
@@ -63,6 +67,7 @@ func run() (err error) {
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 	serve := flag.Bool("serve", false, "be the kfake process")
 	first := flag.String("first-record", "", "be the process that reads one record of this `topic`")
+	embedded := flag.Bool("embedded", false, "be a process that stores a topic with the library")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often each contender runs, after once to warm up")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of records")
 	flag.StringVar(&b.filter, "contender", "", "run only contenders with this in their names, for profiling")
@@ -77,9 +82,11 @@ func run() (err error) {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	if *first != "" {
-		b.brokers = strings.Split(*brokers, ",")
+	switch b.brokers = strings.Split(*brokers, ","); {
+	case *first != "":
 		return b.firstRecord(ctx, *first)
+	case *embedded:
+		return b.embedded(ctx, flag.Args())
 	}
 	measures := b.measures()
 	if *only != "" { // It installs Spark and takes minutes, so it must be asked for by name.
@@ -97,7 +104,7 @@ func run() (err error) {
 			return fmt.Errorf("-only: %q is none of %s", name, names(measures))
 		}
 	}
-	if b.brokers = strings.Split(*brokers, ","); *brokers == "" {
+	if *brokers == "" {
 		var stopBroker func()
 		if b.brokers, stopBroker, err = startKfake(ctx); err != nil {
 			return err

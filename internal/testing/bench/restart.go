@@ -4,14 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -28,7 +23,7 @@ const (
 	burst         = 16_000
 )
 
-// restarts counts what three `klease run` processes read again when they, or the broker, restart.
+// restarts counts what three processes read again when they, or the broker, restart.
 // The figure is a count, so each contender runs once.
 func (b *bench) restarts(ctx context.Context) (err error) {
 	const title = "Restarts"
@@ -38,13 +33,16 @@ func (b *bench) restarts(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	programs := map[string]string{"klease": filepath.Join(dir, "klease")}
-	if out, err := exec.CommandContext(ctx, "go", "-C", "../../..", "build", "-o", programs["klease"], "./cmd/klease").CombinedOutput(); err != nil {
+	current := filepath.Join(dir, "klease")
+	if out, err := exec.CommandContext(ctx, "go", "-C", "../../..", "build", "-o", current, "./cmd/klease").CombinedOutput(); err != nil {
 		return fmt.Errorf("building the command: %w\n%s", err, out)
 	}
-	if programs["the first release"], err = released.Build(ctx); err != nil {
+	first, err := released.Build(ctx)
+	if err != nil {
 		return err
 	}
+	const old = "run, the first release"
+	programs := map[string]program{"run": asRun(current), old: asRun(first), "worker": asWorker(current), "the library": asEmbedded}
 
 	scenes := map[string]func(*fleet, context.Context) error{"rolling": (*fleet).roll}
 	if b.restartBroker != "" {
@@ -67,30 +65,53 @@ func (b *bench) restarts(ctx context.Context) (err error) {
 				if err != nil {
 					return fmt.Errorf("%s, %s: %w", name, row, err)
 				}
-				r.add(row, figures{name: ratio})
+				if r.add(row, figures{name: ratio}); name != old {
+					b.report.add(title+", "+name+", "+row+": records stored for each one read", 1, ratio, 1/1.05)
+				}
 			}
-			b.report.add(title+", "+row+": records stored for each one read", 1, r.median(row, "klease"), 1/1.05)
 		}
 	}
 	r.print(title + ": " + readPerStored)
 	return nil
 }
 
+// A program makes one of a fleet's processes, which serves its metrics at listen.
+type program func(ctx context.Context, f *fleet, listen string) *exec.Cmd
+
+func (f *fleet) flags(listen string) []string {
+	return []string{"-b", strings.Join(f.brokers, ","), "--out", f.dir, "--listen", listen, "--log-level", "error", "-X", f.setting, "-X", "heartbeat.interval.ms=100"}
+}
+
+func asRun(path string) program {
+	return func(ctx context.Context, f *fleet, listen string) *exec.Cmd {
+		return exec.CommandContext(ctx, path, append([]string{"run", "-t", f.topic.name, "-G", f.topic.name}, f.flags(listen)...)...)
+	}
+}
+
+func asWorker(path string) program {
+	return func(ctx context.Context, f *fleet, listen string) *exec.Cmd {
+		cmd := exec.CommandContext(ctx, path, append([]string{"worker"}, f.flags(listen)...)...)
+		if in, err := cmd.StdinPipe(); err == nil { // It stays open until the process has ended.
+			_, cmd.Err = fmt.Fprintf(in, `{"id":"all","topic":%q,"group":%[1]q}`+"\n", f.topic.name)
+		}
+		return cmd
+	}
+}
+
+func asEmbedded(ctx context.Context, f *fleet, listen string) *exec.Cmd {
+	return exec.CommandContext(ctx, os.Args[0], "-embedded", "-brokers", strings.Join(f.brokers, ","), f.topic.name, f.dir, listen, f.setting)
+}
+
 // A fleet is three processes in one group. They cut no segment by themselves, so all that they read is open work.
 type fleet struct {
 	*bench
-	program, setting, dir string
+	program      program
+	setting, dir string
 
 	topic    *topic
 	producer *kgo.Client
 	members  [3]runner
 	departed float64 // records read by processes that have ended
-}
-
-type runner struct {
-	cmd  *exec.Cmd
-	addr string
-	read float64 // at the last scrape
 }
 
 func (f *fleet) run(ctx context.Context, play func(*fleet, context.Context) error) (_ float64, err error) {
@@ -137,17 +158,9 @@ func (f *fleet) bounceBroker(ctx context.Context) error {
 	return nil
 }
 
-func (f *fleet) start(ctx context.Context, i int) error {
-	free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	addr := free.Addr().String()
-	cmd := exec.CommandContext(ctx, f.program, "run", "-b", strings.Join(f.brokers, ","), "-t", f.topic.name, "-G", f.topic.name,
-		"--out", f.dir, "--listen", addr, "--log-level", "error", "-X", f.setting, "-X", "heartbeat.interval.ms=100")
-	cmd.Stderr = os.Stderr
-	f.members[i] = runner{cmd: cmd, addr: addr}
-	return errors.Join(free.Close(), cmd.Start())
+func (f *fleet) start(ctx context.Context, i int) (err error) {
+	f.members[i], err = startRunner(ctx, func(listen string) *exec.Cmd { return f.program(ctx, f, listen) })
+	return err
 }
 
 // stop follows feed, so that the last scrape of each has all that it read.
@@ -199,26 +212,6 @@ func (f *fleet) settled(ctx context.Context) bool {
 	}
 	groups, _ := admin.DescribeGroups(ctx, f.topic.name)
 	return groups[f.topic.name].State == "Stable" && len(groups[f.topic.name].Members) == running
-}
-
-var rowsRead = regexp.MustCompile(`(?m)^klease_rows_read_total (\S+)$`)
-
-func (r *runner) scrape(ctx context.Context) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.addr+"/metrics", nil)
-	if err != nil {
-		return err
-	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return err
-	}
-	page, err := io.ReadAll(resp.Body)
-	m := rowsRead.FindSubmatch(page)
-	if err := errors.Join(err, resp.Body.Close()); err != nil || m == nil {
-		return errors.Join(errors.New("no count of the rows read"), err)
-	}
-	r.read, err = strconv.ParseFloat(string(m[1]), 64)
-	return err
 }
 
 func (f *fleet) stored() (int, error) {

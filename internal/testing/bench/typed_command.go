@@ -44,7 +44,7 @@ func (b *bench) store(ctx context.Context, c command, t *topic, flags ...string)
 		return nil, err
 	}
 	key := b.key(t)
-	args := []string{"run", "-b", key.Cluster, "-t", key.Topic, "-G", key.Group, "--out", c.out(), "--exit-at-end", "--log-level", "error"}
+	args := []string{"run", "-b", key.Cluster, "-t", key.Topic, "-G", strings.TrimPrefix(key.Group, "^"), "--out", c.out(), "--exit-at-end", "--log-level", "error"}
 	return runChild(exec.CommandContext(ctx, c.program(), append(args, flags...)...))
 }
 
