@@ -31,6 +31,7 @@ type Config struct {
 	Finite bool
 
 	// Store works on one topic until stop is done. It calls healthy whenever it sees that the topic is being stored.
+	// healthy is nil on the first try, when there is no failure to recover from.
 	Store func(stop context.Context, topic string, healthy func()) error
 
 	// LetGo is called for a matching topic that has been deleted, once Store has returned.
@@ -183,8 +184,10 @@ func (k *Keeper) letGo(t *topic) {
 
 // keep stores one topic, again and again if that fails.
 func (k *Keeper) keep(ctx context.Context, end func(), t *topic) {
+	var healthy func()
 	for inARow := 1; ; inARow++ {
-		err := k.cfg.Store(ctx, t.Name, func() { k.recovered(t) })
+		err := k.cfg.Store(ctx, t.Name, healthy)
+		healthy = func() { k.recovered(t) }
 		if err == nil && ctx.Err() == nil { // One that was stopped may not have come to its fault.
 			k.recovered(t)
 		}

@@ -61,7 +61,9 @@ func (s *Storer) Store(stop context.Context, topic string, healthy func()) error
 	a.OnSegment = func(info segment.Info) {
 		s.count(topic, func(t *Total) { t.Rows, t.Segments = t.Rows+info.Rows, t.Segments+1 })
 		s.Log.Debug("published", "segment", info.Name, "rows", info.Rows)
-		healthy()
+		if healthy != nil {
+			healthy()
+		}
 	}
 	stopped := true
 	defer s.count(topic, func(t *Total) { t.Stopped = stopped })
@@ -106,7 +108,7 @@ func (s *Storer) carryOut(a segment.Assignment, healthy func()) (segment.Reason,
 	running, done := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for backoff.Sleep(running, time.Second) == nil {
+		for healthy != nil && backoff.Sleep(running, time.Second) == nil {
 			if task.Trouble() == nil && hasNothingToStore(task.Progress(), time.Since(began)) && running.Err() == nil {
 				healthy()
 				return

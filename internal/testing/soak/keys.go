@@ -37,9 +37,9 @@ func keysMode(flags *flag.FlagSet) func(context.Context) error {
 		}
 		p, err := newWatchedPool(pool.Config{
 			IdleTimeout: 24 * time.Hour,
-			Consumer: func(context.Context, pool.Key) (pool.ConsumerConfig, error) {
+			Cluster: func(context.Context, string) ([]kgo.Opt, error) {
 				// kfake asks every client for telemetry, which Apache Kafka does only with a plugin.
-				return pool.ConsumerConfig{Options: []kgo.Opt{kgo.DisableClientMetrics()}}, nil
+				return []kgo.Opt{kgo.DisableClientMetrics()}, nil
 			},
 		})
 		if err != nil {
