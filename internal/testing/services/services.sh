@@ -152,6 +152,10 @@ transaction.state.log.replication.factor=$brokers
 transaction.state.log.min.isr=$in_sync
 transaction.state.log.num.partitions=3
 
+# A client that names a rack is sent to the replica there.
+broker.rack=rack-$1
+replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector
+
 # Short waits, so that tests are quick.
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=6000
