@@ -55,3 +55,19 @@ func (c *Cluster) NewUser(acls ...string) User {
 	}
 	return u
 }
+
+// Deny takes every right to the topic from a user, until restore is called. The brokers take a moment to hear of either.
+func (t *Topic) Deny(u User) (restore func()) {
+	t.t.Helper()
+	ctx := Context(t.t)
+	acl := kadm.NewACLs().Deny("User:" + u.Name).DenyHosts("*").Operations(kadm.OpAll).ResourcePatternType(kadm.ACLPatternLiteral).Topics(t.Key.Topic)
+	created, err := t.Admin.CreateACLs(ctx, acl)
+	Must(t.t, err)
+	Must(t.t, created[0].Err)
+	return func() {
+		t.t.Helper()
+		deleted, err := t.Admin.DeleteACLs(ctx, acl)
+		Must(t.t, err)
+		Must(t.t, deleted[0].Err)
+	}
+}

@@ -57,6 +57,14 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 	Must(t, Want(what, got, want))
 }
 
+// AtMost fails the test if got is above limit.
+func AtMost(t testing.TB, what string, got, limit int) {
+	t.Helper()
+	if got > limit {
+		t.Fatalf("%s: got %d, want at most %d", what, got, limit)
+	}
+}
+
 // Is fails the test unless err matches target and mentions each of the words.
 func Is(t testing.TB, err, target error, words ...string) {
 	t.Helper()

@@ -39,6 +39,16 @@ func (c *Cluster) NewTopic(partitions int, configs ...string) *Topic {
 	return t
 }
 
+// NewTopics creates n topics whose keys have one group.
+func (c *Cluster) NewTopics(n, partitions int) (topics []*Topic) {
+	c.t.Helper()
+	for i := range n {
+		topics = append(topics, c.NewTopic(partitions))
+		topics[i].Key.Group = topics[0].Key.Group
+	}
+	return topics
+}
+
 func (t *Topic) create(partitions int, configs ...string) {
 	t.t.Helper()
 	settings := map[string]*string{}

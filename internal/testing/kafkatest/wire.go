@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -23,6 +24,8 @@ type Wire struct {
 	silent   bool
 	holding  chan<- func() // takes the next commit
 	metadata func(*kmsg.MetadataResponse)
+
+	opened, closed atomic.Int64 // connections
 }
 
 // Dialer routes a client through the Wire. It does not support TLS.
@@ -32,8 +35,16 @@ func (w *Wire) Dialer() kgo.Opt {
 		if err != nil {
 			return nil, err
 		}
+		w.opened.Add(1)
 		return &wireConn{Conn: conn, wire: w}, nil
 	})
+}
+
+// Connections returns how many were ever opened, and how many of those the clients have not closed.
+func (w *Wire) Connections() (opened, open int) {
+	closed := w.closed.Load()
+	all := w.opened.Load()
+	return int(all), int(all - closed)
 }
 
 // Count returns how many requests of a kind were sent.
@@ -104,6 +115,12 @@ type wireConn struct {
 	unread   []byte
 	refusals sync.Map // of *kmsg.OffsetCommitResponse, by correlation ID
 	lookups  sync.Map // the versions of metadata requests, likewise
+	closing  sync.Once
+}
+
+func (c *wireConn) Close() error {
+	c.closing.Do(func() { c.wire.closed.Add(1) })
+	return c.Conn.Close()
 }
 
 var order = binary.BigEndian
