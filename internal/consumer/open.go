@@ -42,7 +42,8 @@ func Open(ctx context.Context, deadline time.Time, cfg Config) (*Consumer, error
 		err = c.member.Join(topic.ID, len(topic.Leaders))
 	}
 	if err != nil {
-		_ = c.member.Leave(ctx, true) // The cause of the failure says more.
+		// Other keys may have joined and gone meanwhile, so the member has to leave even if ctx has ended.
+		_ = c.member.Leave(c.ctx, true) // The cause of the failure says more.
 		c.disconnect()
 		return nil, err
 	}
