@@ -314,7 +314,7 @@ func (m *committer) sendRelocking(ctx context.Context, marks snapshot, began tim
 }
 
 func coordinatorIsAway(err error) bool {
-	return kgo.IsRetryableBrokerErr(err) || errors.As(err, new(*net.OpError)) ||
+	return kgo.IsRetryableBrokerErr(err) || errors.As(err, new(*net.OpError)) || kafka.TooManyConnects(err) ||
 		errors.Is(err, kerr.NotCoordinator) || errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress)
 }
 
