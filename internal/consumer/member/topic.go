@@ -36,6 +36,7 @@ func (g *group) add(cfg Config) *topic {
 	defer g.mu.Unlock()
 	g.topics[cfg.Topic] = t
 	g.opening++
+	signal(g.changed) // Changes that are being gathered now wait for this topic too.
 	return t
 }
 
