@@ -2,8 +2,13 @@ package member
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/klease-io/klease/internal/backoff"
 	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/output"
 )
@@ -81,12 +86,28 @@ func (t *topic) Forbidden(on bool) {
 
 // Share is settled if the group is stable, knows of the subscription, and has an owner for every partition.
 func (t *topic) Share(ctx context.Context, partitions int) (ours []int32, settled bool, err error) {
-	view, err := t.Describe(ctx)
+	view, err := t.describePatiently(ctx)
 	if err != nil {
 		return nil, false, err
 	}
 	self, _ := view.Member(t.ID())
 	return self.Share(t.topic, t.topicID), self.Subscribes(t.topic) && view.Stable && t.owned(view) >= partitions, nil
+}
+
+// describePatiently waits out another key's refusal. Kafka will not describe a KIP-848 group while a
+// member has a topic that we may not describe, and the members take a moment to give such a topic up.
+func (t *topic) describePatiently(ctx context.Context) (kafka.Group, error) {
+	const patience, pause = 3 * time.Second, 100 * time.Millisecond
+	for giveUp := time.Now().Add(patience); ; {
+		view, err := t.Describe(ctx)
+		if !errors.Is(err, kerr.TopicAuthorizationFailed) || time.Now().After(giveUp) {
+			return view, err
+		}
+		t.g.set.cfg.LookUp()
+		if backoff.Sleep(ctx, pause) != nil {
+			return view, ctx.Err()
+		}
+	}
 }
 
 // owned counts the topic's partitions that have an owner.
