@@ -32,7 +32,7 @@ type Stats struct {
 	Reaped, Evicted, Displaced int64 // consumers closed when idle, by Evict, and to make room
 	LeaseTimeouts              int64
 	Rebalances                 int64 // assignments that the consumers were given, each one's first included
-	Commits, FailedCommits     int64 // requests
+	Commits, FailedCommits     int64 // of single consumers, which may share a request
 	SkippedOffsets             int64 // under SkipGaps
 
 	// Files of the journal that New could not use.
