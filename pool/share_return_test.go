@@ -72,3 +72,21 @@ func TestProcessesThatLostTheirSessionsGetTheirPartitionsBack(t *testing.T) {
 	away.Remove()
 	kt.Equal(t, "the shares", [2]string{share(first), share(second)}, before)
 }
+
+// kfake describes a group in this way after a restart.
+func TestClaimsSettleThoughTheBrokerLeavesTheSubscriptionOutOfItsDescription(t *testing.T) {
+	t.Parallel()
+	c := kt.StartFake(t)
+	topic := c.NewTopic(1)
+	l := kt.NewProcess(t).Lease(topic.Key)
+	kt.Claims(t, l, 1)
+	share := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: topic.Key.Topic, Partitions: []int32{0}}}}
+	member := kmsg.DescribeGroupsResponseGroupMember{MemberID: topic.Members()[0], MemberAssignment: share.AppendTo(nil)}
+	c.Fake.ControlKey(kmsg.DescribeGroups.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		c.Fake.KeepControl()
+		resp := req.ResponseKind().(*kmsg.DescribeGroupsResponse)
+		resp.Groups = []kmsg.DescribeGroupsResponseGroup{{Group: topic.Key.Group, State: "Stable", Members: []kmsg.DescribeGroupsResponseGroupMember{member}}}
+		return resp, nil, true
+	})
+	kt.Claims(t, l, 1)
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -86,16 +87,17 @@ func describeClassic(ctx context.Context, client *kgo.Client, group string) (Gro
 	view := Group{Stable: described.State == "Stable"}
 	for _, m := range described.Members {
 		member := Member{ID: m.MemberID, InstanceID: *cmp.Or(m.InstanceID, new("")), ClientID: m.ClientID, byName: map[string][]int32{}}
-		var subscription kmsg.ConsumerMemberMetadata
-		if subscription.ReadFrom(m.ProtocolMetadata) == nil {
-			member.Topics = slices.Sorted(slices.Values(subscription.Topics))
-		}
 		var assignment kmsg.ConsumerMemberAssignment
 		if assignment.ReadFrom(m.MemberAssignment) == nil { // It is empty during a rebalance.
 			for _, t := range assignment.Topics {
 				member.byName[t.Topic] = t.Partitions
 			}
 		}
+		var subscription kmsg.ConsumerMemberMetadata
+		if subscription.ReadFrom(m.ProtocolMetadata) != nil { // Some brokers leave it out after a restart.
+			subscription.Topics = slices.Collect(maps.Keys(member.byName))
+		}
+		member.Topics = slices.Sorted(slices.Values(subscription.Topics))
 		view.Members = append(view.Members, member)
 	}
 	return view, kerr.ErrorForCode(described.ErrorCode)
