@@ -30,7 +30,7 @@ type taker struct {
 func (a ask) takersLocked(b *broker) (takers []taker) {
 	s := a.source
 	for _, c := range s.cursors {
-		stands := c.want.From == a.offset || c.want.Also == a.offset
+		stands := c.want.From == a.offset || c == a.by && c.want.Also == a.offset
 		if stands && c.wants() && !c.unpacking && s.broker == b && s.epoch == a.epoch && s.topicID == a.topicID {
 			takers = append(takers, taker{c, c.want, c.reader.hungry, c.reader.topic.Brokers[b.id]})
 		}
