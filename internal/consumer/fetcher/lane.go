@@ -190,6 +190,9 @@ func send(ctx context.Context, to *kgo.Broker, s *Settings, r request) ([]kmsg.F
 // lastByName is the last version of Fetch that names topics. Later ones have only their IDs.
 const lastByName = 12
 
+// franz-go does not know a byName for a Fetch, so it has to be told how long the answer may take.
 type byName struct{ *kmsg.FetchRequest }
 
-func (byName) MaxVersion() int16 { return lastByName }
+func (byName) MaxVersion() int16         { return lastByName }
+func (r byName) Timeout() int32          { return r.MaxWaitMillis }
+func (r byName) SetTimeout(millis int32) { r.MaxWaitMillis = millis }

@@ -3,7 +3,9 @@ package fetcher_test
 import (
 	"bytes"
 	"testing"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -58,4 +60,20 @@ func TestASingleFetchUnpacksLittleOfWhatCompressesWell(t *testing.T) {
 		kt.Equal(t, "the first", fetched.Records[0].Offset, from)
 		from = fetched.Next
 	}
+}
+
+func TestAFetchThatNamesItsTopicMayWaitLongerThanOtherRequests(t *testing.T) {
+	t.Parallel()
+	const overhead = time.Second
+	topic := kt.StartFake(t, kfake.NumBrokers(1)).NewTopic(1)
+	topic.Produce(1, 0)
+	topic.Fake.ControlKey(int16(kmsg.Fetch), func(kmsg.Request) (kmsg.Response, error, bool) {
+		topic.Fake.SleepControl(func() { time.Sleep(overhead + overhead/4) })
+		return nil, nil, false
+	})
+	client := topic.Client(kgo.RequestTimeoutOverhead(overhead))
+	kt.Await(t, func() error { // On a busy machine, connecting may take longer than the overhead.
+		_, err := fetcher.FetchOnce(t.Context(), client, fetcher.Place{Topic: topic.Key.Topic})
+		return err
+	})
 }
