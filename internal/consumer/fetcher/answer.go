@@ -113,7 +113,7 @@ func (f *Fetcher) take(b *broker, a ask, t taker, p *kmsg.FetchResponseTopicPart
 	}
 }
 
-var errCutShort = errors.New("the broker sent only part of a batch")
+var errCutShort = errors.New("the broker sent only part of a batch, though it was asked for all of FetchMaxPartitionBytes")
 
 // learnLocked notes what an answer shows, for the next plan.
 func (c *Cursor) learnLocked(a ask, got run, hadBytes, rivals bool) error {
@@ -131,7 +131,7 @@ func (c *Cursor) learnLocked(a ask, got run, hadBytes, rivals bool) error {
 		c.caughtUpAt = a.offset
 	default:
 		// Only the first partition with records is sure to get a batch, whatever its size. So this one keeps its place.
-		if s.batchBytes = 2 * a.bytes; !rivals {
+		if s.batchBytes = 2 * a.bytes; !rivals && a.bytes >= c.reader.f.cfg.Settings.partitionBytes {
 			return errCutShort
 		}
 		return nil
@@ -174,7 +174,7 @@ func (f *Fetcher) failed(b *broker, a ask, takers []taker, err error) {
 	s, outside := a.source, errors.Is(err, kerr.OffsetOutOfRange)
 	_, refusal := errors.AsType[*kerr.Error](err)
 	_, stuck := errors.AsType[*kgo.ErrDecompressTooLarge](err)
-	passing := errors.As(err, new(unreachable)) || errors.Is(err, errCutShort) || kerr.IsRetriable(err) && !errors.Is(err, kerr.CorruptMessage)
+	passing := errors.As(err, new(unreachable)) || kerr.IsRetriable(err) && !errors.Is(err, kerr.CorruptMessage)
 	if !passing && !stuck && (!refusal || errors.Is(err, kerr.CorruptMessage)) {
 		err = fmt.Errorf("%w; if this lasts, the broker's copy of that batch is damaged: elect another replica, or Seek past it", err)
 	}

@@ -1,0 +1,59 @@
+package lease_test
+
+import (
+	"encoding/binary"
+	"math"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
+	"github.com/klease-io/klease/lease"
+	"github.com/klease-io/klease/pool"
+)
+
+// stageOneRecord returns a broker that is not serving yet.
+func stageOneRecord(t *testing.T, padding int) (*stagedBrokers, lease.Key, *stagedLog) {
+	s := newStagedBrokers(t, 1)
+	key, logs := s.addTopic(1)
+	logs[0].write(padding, kgo.NoCompression())
+	logs[0].show(1)
+	return s, key, logs[0]
+}
+
+func TestAFetchErrorThatLastsIsReported(t *testing.T) {
+	t.Parallel()
+	for _, code := range lastingCodes {
+		t.Run(code.Message, func(t *testing.T) {
+			t.Parallel()
+			s, key, _ := stageOneRecord(t, 0)
+			s.alter = func(_ stagedAsk, p *kmsg.FetchResponseTopicPartition) { p.ErrorCode = code.Code }
+			s.serve()
+			kt.Is(t, pollUntilError(t, kt.NewProcess(t).Lease(key, pool.AllPartitions())), code, "partition 0", key.Topic)
+		})
+	}
+}
+
+func TestABatchThatNeverComesWholeIsReported(t *testing.T) {
+	t.Parallel()
+	s, key, log := stageOneRecord(t, 0)
+	binary.BigEndian.PutUint32(log.batches[0].raw[8:], math.MaxInt32)
+	s.serve()
+	kt.Says(t, pollUntilError(t, kt.NewProcess(t).Lease(key, pool.AllPartitions())), "only part of a batch", "offset 0", "FetchMaxPartitionBytes")
+}
+
+// Kafka before 0.10.1 cuts off even the first batch.
+func TestABatchThatWasCutOffIsAskedForInALargerFetch(t *testing.T) {
+	t.Parallel()
+	s, key, _ := stageOneRecord(t, 3<<20)
+	var asked int
+	s.alter = func(at stagedAsk, _ *kmsg.FetchResponseTopicPartition) { asked = int(at.PartitionMaxBytes) }
+	s.finish = func(resp *kmsg.FetchResponse) error {
+		p := &resp.Topics[0].Partitions[0]
+		p.RecordBatches = p.RecordBatches[:min(asked, len(p.RecordBatches))]
+		return nil
+	}
+	s.serve()
+	kt.Equal(t, "the offset", kt.NextOffset(t, kt.NewProcess(t).Lease(key, pool.AllPartitions())), 0)
+}
