@@ -57,3 +57,18 @@ func TestABatchThatWasCutOffIsAskedForInALargerFetch(t *testing.T) {
 	s.serve()
 	kt.Equal(t, "the offset", kt.NextOffset(t, kt.NewProcess(t).Lease(key, pool.AllPartitions())), 0)
 }
+
+func TestTheEmptyAnswerUnderAQuotaIsNotTakenForTheEndOfTheLog(t *testing.T) {
+	t.Parallel()
+	s, key, _ := stageOneRecord(t, 0)
+	throttled := false
+	s.finish = func(resp *kmsg.FetchResponse) error {
+		if !throttled {
+			throttled, resp.ThrottleMillis, resp.Topics = true, 1, nil
+		}
+		return nil
+	}
+	s.serve()
+	l := kt.NewProcess(t, longPoll(), kgo.FetchMinBytes(1<<20)).Lease(key, pool.AllPartitions())
+	kt.Equal(t, "the offset", kt.NextOffset(t, l), 0)
+}

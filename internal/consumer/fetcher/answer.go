@@ -55,6 +55,8 @@ func (f *Fetcher) answered(b *broker, r request, answers []kmsg.FetchResponseTop
 			s.followUntil = now.Add(f.cfg.Settings.followFor)
 			f.moveLocked(s, p.PreferredReadReplica)
 			f.mu.Unlock()
+		case p.HighWatermark < 0 && len(p.RecordBatches) == 0: // It was left out under a quota, and keeps its lane and its place.
+			f.mu.Unlock()
 		default:
 			if b.id != s.leader && now.After(s.followUntil) {
 				f.moveLocked(s, s.leader)
