@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -71,4 +72,37 @@ func TestTheEmptyAnswerUnderAQuotaIsNotTakenForTheEndOfTheLog(t *testing.T) {
 	s.serve()
 	l := kt.NewProcess(t, longPoll(), kgo.FetchMinBytes(1<<20)).Lease(key, pool.AllPartitions())
 	kt.Equal(t, "the offset", kt.NextOffset(t, l), 0)
+}
+
+func TestAPartitionWhoseEveryBatchFillsTheMemoryLeavesAnotherItsTurn(t *testing.T) {
+	t.Parallel()
+	const limit, rounds = 1 << 20, 200
+	s := newStagedBrokers(t, 1)
+	key, logs := s.addTopic(2)
+	for _, log := range logs {
+		for range rounds {
+			log.write(limit, kgo.ZstdCompression())
+		}
+	}
+	// Once both are asked for in one long poll, every fetch finds one more batch in each.
+	begun := false
+	s.alter = func(at stagedAsk, p *kmsg.FetchResponseTopicPartition) {
+		if begun && at.FetchOffset == p.HighWatermark {
+			at.log.show(1)
+			p.LastStableOffset, p.HighWatermark = at.log.ends(at.log.shown)
+		}
+	}
+	s.finish = func(resp *kmsg.FetchResponse) error {
+		begun = begun || len(resp.Topics[0].Partitions) == len(logs)
+		return nil
+	}
+	s.serve()
+	p := kt.NewProcessWith(t, pool.Config{MaxFetchMemory: limit}, pool.ConsumerConfig{Options: []kgo.Opt{kgo.FetchMaxWait(50 * time.Millisecond)}})
+	l := p.Lease(key, pool.AllPartitions())
+	var got [2]int
+	for min(got[0], got[1]) < 10 {
+		if got[kt.Read(t, l, 1)[0].Claim.Partition()]++; max(got[0], got[1]) == rounds {
+			t.Fatalf("the partitions have had %v batches", got)
+		}
+	}
 }

@@ -95,7 +95,9 @@ func (f *Fetcher) take(b *broker, a ask, t taker, p *kmsg.FetchResponseTopicPart
 	}
 
 	f.mu.Lock()
-	if room > 0 && got.err == nil {
+	if room == 0 {
+		t.caughtUpAt = kafka.NoOffset // It has a backlog now, and only the prompt lane takes turns.
+	} else if got.err == nil {
 		got.err = t.learnLocked(a, got, len(p.RecordBatches) > 0, rivals)
 	}
 	f.mu.Unlock()
