@@ -3,6 +3,7 @@ package lease_test
 import (
 	"encoding/binary"
 	"math"
+	"runtime"
 	"testing"
 	"time"
 
@@ -105,4 +106,32 @@ func TestAPartitionWhoseEveryBatchFillsTheMemoryLeavesAnotherItsTurn(t *testing.
 			t.Fatalf("the partitions have had %v batches", got)
 		}
 	}
+}
+
+// It measures the heap, so it does not run beside other tests.
+func TestUnderMaxFetchMemoryARecordKeepsNoAbortedBatchInMemory(t *testing.T) {
+	const records, abortedBytes, producer = 100, 200 << 10, 1
+	s := newStagedBrokers(t, 1)
+	key, logs := s.addTopic(1)
+	log := logs[0]
+	for range records {
+		log.encode(1, producer, transactionalBatch, kgo.NoCompression(), []kmsg.Record{{Value: make([]byte, abortedBytes)}})
+		log.write(0, kgo.NoCompression())
+	}
+	log.conclude(stagedTransaction{producer: producer, aborted: true})
+	log.show(len(log.batches))
+	s.serve()
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	l := kt.NewProcessWith(t, pool.Config{MaxFetchMemory: 2 << 20}, pool.ConsumerConfig{}).Lease(key, pool.AllPartitions())
+	before := heap()
+	kept := kt.Read(t, l, records)
+	if grown := heap() - before; grown > records*abortedBytes/2 {
+		t.Errorf("%d records of a few bytes take %d MiB", records, grown>>20)
+	}
+	runtime.KeepAlive(kept)
 }

@@ -18,6 +18,9 @@ import (
 
 var retryBackoff = backoff.Policy{First: 25 * time.Millisecond, Limit: time.Second}
 
+// mayPin is how many times their own size some records may keep in memory to save copying them, if there is no limit.
+const mayPin = 32
+
 // A taker is a Cursor that stands where an ask was for, as it was when the answer came.
 type taker struct {
 	*Cursor
@@ -67,7 +70,7 @@ func (f *Fetcher) answered(b *broker, r request, answers []kmsg.FetchResponseTop
 			f.mu.Unlock()
 			for _, t := range takers {
 				// Records that lie in the answer itself keep all of it in memory, and their holder may change them.
-				apart := len(takers) > 1 || f.cfg.Budget.mayPin()*len(p.RecordBatches) < bytes
+				apart := len(takers) > 1 || f.cfg.Budget.limit > 0 || mayPin*len(p.RecordBatches) < bytes
 				f.take(b, a, t, p, apart, bytes > len(p.RecordBatches))
 			}
 		}

@@ -62,14 +62,6 @@ func (a allowance) share(behind int64) int64 {
 	return max(max(a.free/2, a.each*min(behind, fewPartitions))/behind, minShare)
 }
 
-// mayPin is how many times their own size some records may keep in memory, to save copying them.
-func (b *Budget) mayPin() int {
-	if b.limit == 0 {
-		return 32
-	}
-	return 2
-}
-
 // beginUnpacking returns the room for records, and endUnpacking must follow unless that is zero. Only what is urgent waits for room.
 func (b *Budget) beginUnpacking(ctx context.Context, urgent bool) (room int64) {
 	if b.limit == 0 {
