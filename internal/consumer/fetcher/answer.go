@@ -68,16 +68,21 @@ func (f *Fetcher) answered(b *broker, r request, answers []kmsg.FetchResponseTop
 				t.unpacking = true
 			}
 			f.mu.Unlock()
+			// Only the first partition with records is sure to get a whole batch, whatever its size.
+			rivals := bytes > 0
+			if len(p.RecordBatches) > 0 {
+				rivals = i > 0
+			}
 			for _, t := range takers {
 				// Records that lie in the answer itself keep all of it in memory, and their holder may change them.
 				apart := len(takers) > 1 || f.cfg.Budget.limit > 0 || mayPin*len(p.RecordBatches) < bytes
-				f.take(b, a, t, p, apart, bytes > len(p.RecordBatches))
+				f.take(b, a, t, p, apart, rivals)
 			}
 		}
 	}
 }
 
-// take unpacks one partition's answer for one Cursor. rivals says that other partitions had records in the same answer.
+// take unpacks one partition's answer for one Cursor. rivals says that other partitions may have taken its room.
 func (f *Fetcher) take(b *broker, a ask, t taker, p *kmsg.FetchResponseTopicPartition, apart, rivals bool) {
 	s, budget := &f.cfg.Settings, f.cfg.Budget
 	got := run{Fetched: partition.Fetched{From: a.offset, Next: kafka.At(a.offset)}}
@@ -136,8 +141,7 @@ func (c *Cursor) learnLocked(a ask, got run, hadBytes, rivals bool) error {
 		}
 	case got.End <= a.offset || !rivals && !hadBytes: // If the log does go on, the broker needs time, as for tiered storage.
 		c.caughtUpAt = a.offset
-	default:
-		// Only the first partition with records is sure to get a batch, whatever its size. So this one keeps its place.
+	default: // It keeps its place, so it comes to be the first.
 		if s.batchBytes = 2 * a.bytes; !rivals && a.bytes >= c.reader.f.cfg.Settings.partitionBytes {
 			return errCutShort
 		}
