@@ -108,6 +108,35 @@ func TestAPartitionWhoseEveryBatchFillsTheMemoryLeavesAnotherItsTurn(t *testing.
 	}
 }
 
+func TestAHolderThatStopsPollingHoldsUpNoOtherKeyAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	s := newStagedBrokers(t, 1)
+	holder := func() *checkedHolder {
+		key, logs := s.addTopic(1)
+		for range 3 { // Any of these batches takes all of the memory.
+			log := logs[0]
+			records := make([]kmsg.Record, 5)
+			for i := range records {
+				records[i] = kmsg.Record{OffsetDelta: int32(i), Value: log.value(log.end+int64(i), 1<<10)}
+				log.committed = append(log.committed, stagedRecord{log.end + int64(i), records[i].Value})
+			}
+			log.encode(len(records), noProducer, 0, kgo.NoCompression(), records)
+			log.show(1)
+		}
+		return newCheckedHolder(key, logs, 0, 1)
+	}
+	stuck, other := holder(), holder()
+	s.serve()
+	p := kt.NewProcessWith(t, pool.Config{MaxFetchMemory: 4 << 10}, pool.ConsumerConfig{Options: []kgo.Opt{longPoll()}})
+	l := p.Lease(stuck.key, pool.AllPartitions())
+	first := kt.Read(t, l, 2)[0]
+	kt.Must(t, stuck.check(first))
+
+	kt.Must(t, other.run(kt.Context(t), p))
+	kt.Must(t, stuck.hold(kt.Context(t), l))
+	kt.Equal(t, "the claim", stuck.claims[0], first.Claim)
+}
+
 // It measures the heap, so it does not run beside other tests.
 func TestUnderMaxFetchMemoryARecordKeepsNoAbortedBatchInMemory(t *testing.T) {
 	const records, abortedBytes, producer = 100, 200 << 10, 1

@@ -49,8 +49,8 @@ func readThroughFaults(t *testing.T, seed uint64) {
 		brokers, partitions, batches = 1, 12, 15
 	}
 	memory, moves := []int64{0, 1, 256 << 10}[seed%3], 25
-	if memory == 1 { // Where the memory is full, a rewind waits a second for what it has set aside to be taken back.
-		moves = 3
+	if memory == 1 { // Each batch then takes a fetch, and a rewind waits a second for what it has set aside to be taken back.
+		moves, batches = 3, batches/2
 	}
 	s := newStagedBrokers(t, brokers)
 	faults := &fetchFaults{s, rand.New(rand.NewPCG(seed, 1)), int32(brokers), brokers > 1 && random.IntN(3) > 0, 200}
@@ -67,7 +67,7 @@ func readThroughFaults(t *testing.T, seed uint64) {
 		growing = append(growing, logs...)
 		for group := range 1 + random.IntN(2) {
 			key.Group = fmt.Sprint("group", group)
-			holders = append(holders, &checkedHolder{key: key, logs: logs, moves: moves, random: rand.New(rand.NewPCG(seed, random.Uint64()))})
+			holders = append(holders, newCheckedHolder(key, logs, moves, random.Uint64()))
 		}
 	}
 	s.serve()
@@ -115,8 +115,14 @@ type checkedHolder struct {
 	claims       []*lease.Claim
 }
 
+func newCheckedHolder(key lease.Key, logs []*stagedLog, moves int, seed uint64) *checkedHolder {
+	return &checkedHolder{
+		key: key, logs: logs, random: rand.New(rand.NewPCG(seed, 0)), moves: moves,
+		next: make([]int64, len(logs)), marked: make([]int64, len(logs)), claims: make([]*lease.Claim, len(logs)),
+	}
+}
+
 func (h *checkedHolder) run(ctx context.Context, p *kt.Process) error {
-	h.next, h.marked, h.claims = make([]int64, len(h.logs)), make([]int64, len(h.logs)), make([]*lease.Claim, len(h.logs))
 	for ; ; copy(h.next, h.marked) {
 		l, err := p.Acquire(ctx, h.key, pool.AllPartitions())
 		if err != nil {
@@ -169,7 +175,7 @@ func (h *checkedHolder) hold(ctx context.Context, l *lease.Lease) error {
 			return err
 		}
 	}
-	return nil
+	return l.MarkAll()
 }
 
 func (h *checkedHolder) check(b lease.Batch) error {
