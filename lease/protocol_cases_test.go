@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -15,9 +16,9 @@ import (
 	"github.com/klease-io/klease/pool"
 )
 
-// stageOneRecord returns a broker that is not serving yet.
+// stageOneRecord returns brokers that are not serving yet.
 func stageOneRecord(t *testing.T, padding int) (*stagedBrokers, lease.Key, *stagedLog) {
-	s := newStagedBrokers(t, 1)
+	s := newStagedBrokers(t, 2)
 	key, logs := s.addTopic(1)
 	logs[0].write(padding, kgo.NoCompression())
 	logs[0].show(1)
@@ -33,6 +34,34 @@ func TestAFetchErrorThatLastsIsReported(t *testing.T) {
 			s.alter = func(_ stagedAsk, p *kmsg.FetchResponseTopicPartition) { p.ErrorCode = code.Code }
 			s.serve()
 			kt.Is(t, pollUntilError(t, kt.NewProcess(t).Lease(key, pool.AllPartitions())), code, "partition 0", key.Topic)
+		})
+	}
+}
+
+func TestAFollowerThatFailsOrStandsStillIsLeftForTheLeader(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		code      int16
+		followFor time.Duration
+	}{
+		"out of range": {kerr.OffsetOutOfRange.Code, time.Hour},
+		"no replica":   {kerr.NotLeaderForPartition.Code, time.Hour},
+		"no records":   {0, 50 * time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, key, log := stageOneRecord(t, 0)
+			followed := false
+			s.alter = func(at stagedAsk, p *kmsg.FetchResponseTopicPartition) {
+				if at.broker != log.leader {
+					followed, p.ErrorCode, p.LastStableOffset, p.HighWatermark = true, c.code, 0, 0
+				} else if !followed {
+					p.PreferredReadReplica = 1 - log.leader
+				}
+			}
+			s.serve()
+			p := kt.NewProcess(t, kgo.Rack("rack"), kgo.RecheckPreferredReplicaInterval(c.followFor), kgo.FetchMaxWait(50*time.Millisecond))
+			kt.Equal(t, "the offset", kt.NextOffset(t, p.Lease(key, pool.AllPartitions())), 0)
 		})
 	}
 }
