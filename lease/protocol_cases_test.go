@@ -106,7 +106,7 @@ func TestTheEmptyAnswerUnderAQuotaIsNotTakenForTheEndOfTheLog(t *testing.T) {
 
 func TestAPartitionWhoseEveryBatchFillsTheMemoryLeavesAnotherItsTurn(t *testing.T) {
 	t.Parallel()
-	const limit, rounds = 1 << 20, 200
+	const limit, rounds = 64 << 10, 200
 	s := newStagedBrokers(t, 1)
 	key, logs := s.addTopic(2)
 	for _, log := range logs {
