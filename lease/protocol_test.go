@@ -171,7 +171,7 @@ func (h *checkedHolder) hold(ctx context.Context, l *lease.Lease) error {
 			to := h.random.Int64N(b.Next + 1)
 			h.next[id], h.marked[id], err = to, to, b.Claim.Seek(ctx, to)
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, lease.ErrCommitPending) { // The move has been made all the same.
 			return err
 		}
 	}
