@@ -115,7 +115,7 @@ func (p *Pool) wait(w *waiter) (_ *consumer.Lease, err error) {
 	}
 	p.reapLocked() // A consumer past its deadline is not reused, even if the timer is late.
 	p.waiters = append(p.waiters, w)
-	p.dispatchLocked()
+	p.dispatchLocked(w.key)
 	p.mu.Unlock()
 
 	select {
@@ -130,7 +130,7 @@ func (p *Pool) wait(w *waiter) (_ *consumer.Lease, err error) {
 		return w.lease, w.err
 	}
 	p.waiters = slices.Delete(p.waiters, i, i+1)
-	p.dispatchLocked()
+	p.dispatchLocked(w.key)
 	doing := "waiting for"
 	if slices.ContainsFunc(p.entries.overlapping(w.key, w.terms.Choice), func(e *entry) bool { return e.state == Opening }) {
 		doing = "opening"
@@ -138,14 +138,17 @@ func (p *Pool) wait(w *waiter) (_ *consumer.Lease, err error) {
 	return nil, fmt.Errorf("pool: %s the consumer of %s: %w", doing, describe(w.key), w.ctx.Err())
 }
 
-// dispatchLocked does all that can be done for the waiters, in their order. It follows every change of state.
-func (p *Pool) dispatchLocked() {
+// dispatchLocked does all that can be done for the waiters, in their order. It follows every change of a key's state.
+func (p *Pool) dispatchLocked(changed consumer.Key) {
 	if len(p.waiters) == 0 {
 		return
 	}
 	ahead := map[consumer.Key][]*consumer.Choice{} // what earlier waiters want
 	promised := 0                                  // closing consumers whose room an earlier waiter will take
 	p.waiters = slices.DeleteFunc(p.waiters, func(w *waiter) bool {
+		if p.cfg.MaxConsumers == 0 && w.key != changed { // Only the limit ties one key to another.
+			return false
+		}
 		blocker := ErrInUse
 		if !slices.ContainsFunc(ahead[w.key], w.terms.Choice.Overlaps) {
 			blocker = p.advanceLocked(w, &promised)

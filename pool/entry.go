@@ -110,7 +110,7 @@ func (p *Pool) opened(e *entry, c *consumer.Consumer, err error) {
 	default:
 		p.idleLocked(e)
 	}
-	p.dispatchLocked()
+	p.dispatchLocked(e.key)
 }
 
 func (p *Pool) idleLocked(e *entry) {
@@ -137,7 +137,7 @@ func (p *Pool) released(e *entry, broken bool) {
 	default:
 		p.idleLocked(e)
 	}
-	p.dispatchLocked()
+	p.dispatchLocked(e.key)
 }
 
 // closeLocked starts to close e, in whatever state. Its partitions stay taken until that is done.
@@ -168,7 +168,7 @@ func (p *Pool) close(e *entry) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.removeLocked(e)
-	p.dispatchLocked()
+	p.dispatchLocked(e.key)
 }
 
 func (p *Pool) removeLocked(e *entry) {

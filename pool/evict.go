@@ -36,7 +36,7 @@ func (p *Pool) evict(ctx context.Context, key Key, choice *consumer.Choice) erro
 	for _, e := range entries {
 		p.closeLocked(e, events.ClosedEvicted)
 	}
-	p.dispatchLocked()
+	p.dispatchLocked(k)
 	p.mu.Unlock()
 	if len(entries) == 0 { // A key that names no group and no consumer is most likely a slip.
 		if _, err := canonical(key, choice != nil); err != nil {
