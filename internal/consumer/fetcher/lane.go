@@ -19,6 +19,7 @@ import (
 type broker struct {
 	id      int32
 	sources []*source
+	awake   []*source        // all but those that rest in the waiting lane's request, so that quiet ones cost the prompt lane nothing
 	parked  bool             // the waiting lane has a request under way
 	woken   [2]chan struct{} // by lane
 }
@@ -81,12 +82,17 @@ func (f *Fetcher) next(b *broker, l lane) (request, <-chan struct{}) {
 	default:
 	}
 	allowed, eased := f.cfg.Budget.allowance()
-	r := plan(l, b.sources, situation{&f.cfg.Settings, time.Now(), b.parked, int64(len(f.brokers)), allowed})
+	sources := b.sources
+	if l == prompt && b.parked {
+		sources = b.awake
+	}
+	r := plan(l, sources, situation{&f.cfg.Settings, time.Now(), b.parked, len(b.sources) > crowd, int64(len(f.brokers)), allowed})
 	if l == waiting && len(r.asks) > 0 {
 		b.parked = true
 		for _, a := range r.asks {
-			a.source.parkedAt = a.offset
+			a.source.parkedAt, a.source.resting = a.offset, len(a.source.cursors) == 1
 		}
+		b.awake = slices.DeleteFunc(append(b.awake[:0], b.sources...), func(s *source) bool { return s.resting })
 		if r.leftOut {
 			b.wake()
 		}
@@ -131,7 +137,7 @@ func (f *Fetcher) unpark(b *broker) {
 	defer f.mu.Unlock()
 	b.parked = false
 	for _, s := range b.sources {
-		s.parkedAt = kafka.NoOffset
+		s.parkedAt, s.resting = kafka.NoOffset, false
 	}
 }
 

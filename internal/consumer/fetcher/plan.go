@@ -38,6 +38,7 @@ type situation struct {
 	*Settings
 	now     time.Time
 	parked  bool  // the waiting lane has a request at the broker
+	crowded bool  // the broker has more than a crowd of sources
 	brokers int64 // that are being read
 	allowance
 }
@@ -73,7 +74,7 @@ func plan(l lane, sources []*source, at situation) (r request) {
 			if !c.caughtUp() && c.want.Held > 0 {
 				behind++
 			}
-			if !r.isDue(l, c, len(sources) > crowd, at) {
+			if !r.isDue(l, c, at) {
 				continue
 			}
 			if r.leftOut = r.leftOut || first != nil; first == nil || c.servedAt.Before(first.servedAt) {
@@ -99,7 +100,7 @@ func plan(l lane, sources []*source, at situation) (r request) {
 func (c *Cursor) caughtUp() bool { return c.want.From == c.caughtUpAt }
 
 // isDue reports whether a Cursor belongs in the lane's next request. If it will later, it notes when.
-func (r *request) isDue(l lane, c *Cursor, crowded bool, at situation) bool {
+func (r *request) isDue(l lane, c *Cursor, at situation) bool {
 	switch {
 	case !c.wants() || c.unpacking:
 		return false
@@ -113,7 +114,7 @@ func (r *request) isDue(l lane, c *Cursor, crowded bool, at situation) bool {
 		return l == prompt
 	case at.minBytes > 1: // The user would rather wait than send many requests.
 		return l == waiting
-	case crowded && at.now.Sub(c.busyAt) < busyFor:
+	case at.crowded && at.now.Sub(c.busyAt) < busyFor:
 		r.againAt = timers.Earlier(r.againAt, c.busyAt.Add(busyFor))
 		return l == prompt
 	}

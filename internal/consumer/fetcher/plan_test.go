@@ -57,19 +57,11 @@ func (s *source) and(traits ...trait) *source {
 	return s
 }
 
-// among puts a source first of so many. The others are not wanted.
-func among(n int, first *source) []*source {
-	sources := []*source{first}
-	for len(sources) < n {
-		sources = append(sources, reading(unwanted))
-	}
-	return sources
-}
-
 // A circumstance changes a situation from one with the default settings and memory to spare.
 type circumstance func(*situation)
 
 func longPollOut(at *situation) { at.parked = true }
+func crowded(at *situation)     { at.crowded = true }
 func scarce(at *situation)      { at.scarce = true }
 
 func minBytes(n int64) circumstance       { return func(at *situation) { at.minBytes = n } }
@@ -127,9 +119,9 @@ func TestPlanGivesEachPartitionToTheRightLaneInTheRightOrder(t *testing.T) {
 			sources: sources{reading(), reading(polled), reading(atEnd), reading(atEnd, polled)}, at: scarce, prompt: []int{1}, waiting: []int{3}, withheld: true,
 		},
 		"scarce memory withholds nothing that is not wanted": {sources: sources{reading(unwanted)}, at: scarce},
-		"a busy end in a crowd is prompt for a while":        {sources: among(crowd+1, reading(atEnd, busy(busyFor-1))), prompt: first, againIn: 1},
-		"a quiet end in a crowd waits":                       {sources: among(crowd+1, reading(atEnd, busy(busyFor))), waiting: first},
-		"a busy end among few waits":                         {sources: among(crowd, reading(atEnd, busy(0))), waiting: first},
+		"a busy end in a crowd is prompt for a while":        {sources: sources{reading(atEnd, busy(busyFor-1))}, at: crowded, prompt: first, againIn: 1},
+		"a quiet end in a crowd waits":                       {sources: sources{reading(atEnd, busy(busyFor))}, at: crowded, waiting: first},
+		"a busy end among few waits":                         {sources: sources{reading(atEnd, busy(0))}, waiting: first},
 		"a backlog beyond FetchMaxBytes is left for the next request": {
 			sources: sources{reading(served(1)), reading(served(3)), reading(served(2)), reading(atEnd)},
 			at:      func(at *situation) { at.parked, at.maxBytes = true, 2*firstBytes }, prompt: []int{3, 1, 2}, waiting: []int{3},

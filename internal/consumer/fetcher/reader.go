@@ -59,6 +59,7 @@ type source struct {
 	broker        *broker   // the leader, or a follower that it has named; nil for none
 	followUntil   time.Time // when to ask the leader again
 	parkedAt      int64     // its offset in the request that is waiting at the broker, or NoOffset
+	resting       bool      // it is in that request for its only Cursor, which has said nothing since
 
 	// These are from its last answer.
 	batchBytes int64   // of the largest batch. A broker leaves out a batch that is larger than was asked for
@@ -101,12 +102,13 @@ func (r *Reader) routeLocked(c *Cursor) {
 // moveLocked has a source asked for at another broker. What is under way for it no longer counts.
 func (f *Fetcher) moveLocked(s *source, to int32) {
 	if b := s.broker; b != nil {
-		b.sources = slices.DeleteFunc(b.sources, func(other *source) bool { return other == s })
+		is := func(other *source) bool { return other == s }
+		b.sources, b.awake = slices.DeleteFunc(b.sources, is), slices.DeleteFunc(b.awake, is)
 	}
-	s.broker, s.parkedAt = nil, kafka.NoOffset
+	s.broker, s.parkedAt, s.resting = nil, kafka.NoOffset, false
 	if to >= 0 {
 		s.broker = f.brokerLocked(to)
-		s.broker.sources = append(s.broker.sources, s)
+		s.broker.sources, s.broker.awake = append(s.broker.sources, s), append(s.broker.awake, s)
 		s.broker.wake()
 	}
 }
@@ -160,6 +162,9 @@ func (c *Cursor) Set(want partition.Fetch) {
 	f := c.reader.f
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if s := c.source; s.resting {
+		s.resting, s.broker.awake = false, append(s.broker.awake, s)
+	}
 	was := c.want
 	if c.want = want; want.Held != was.Held {
 		f.cfg.Budget.records.set(&c.held, want.Held)

@@ -71,7 +71,11 @@ func (b *bench) manyTopics(ctx context.Context) error {
 	return withCommand(ctx, func(c command) error {
 		const title, few, many = "The same records in more topics", "100 topics", "1,000 topics"
 		storing := func(f *family) func(context.Context) (figures, error) {
-			return func(ctx context.Context) (figures, error) { return b.store(ctx, c, f.all()) }
+			return func(ctx context.Context) (figures, error) {
+				// The files are kept, since ext4 is slow to make new ones just after thousands were deleted.
+				took, err := b.store(ctx, c, f.all())
+				return took, errors.Join(err, os.Rename(c.out(), fmt.Sprint(c.out(), b.groups)))
+			}
 		}
 		r, err := b.race(ctx, title, contender{few, storing(hundred)}, contender{many, storing(thousand)})
 		if err != nil {
@@ -175,11 +179,11 @@ func socketsOf(pid int) (n int) {
 	return n
 }
 
-// largeRecords unpack to ten megabytes each, from a few hundred kilobytes on the wire.
+// largeRecords unpack to ten megabytes each, from little on the wire.
 func (b *bench) largeRecords(ctx context.Context) error {
 	const title, name = "120 topics of 10 MB records under zstd", "klease run"
-	line := events(1, 100_000)[0].Value
-	f, err := b.family(ctx, 120, 3*120, []kgo.Record{{Value: bytes.Repeat(line, 100)}},
+	line := events(1, 10_000)[0].Value
+	f, err := b.family(ctx, 120, 3*120, []kgo.Record{{Value: bytes.Repeat(line, 1000)}},
 		kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(11<<20), kgo.MaxBufferedRecords(8))
 	if err != nil {
 		return err
