@@ -14,7 +14,7 @@ const (
 	staleAfter = 10 * time.Second
 
 	// With no limit, fetches are large while the pool holds less than this.
-	plenty = 128 << 20
+	plenty = 256 << 20
 )
 
 // A Budget is the memory that all Fetchers of a pool share.

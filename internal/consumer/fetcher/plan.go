@@ -21,7 +21,7 @@ const (
 	busyFor = time.Second
 
 	firstBytes     = 256 << 10 // of a partition, which grow fourfold while it stays behind
-	requestBytes   = 16 << 20  // a request takes no more partitions once it asks for this
+	requestBytes   = 32 << 20  // a request takes no more partitions once it asks for this
 	minShare       = 64 << 10
 	firstExpansion = 4 // the guess at memory for each byte fetched, until an answer has shown it
 )
