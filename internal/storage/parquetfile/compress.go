@@ -24,6 +24,9 @@ const (
 // zstdWindow bounds the memory of a zstd encoder, and of a decoder whatever the file says.
 const zstdWindow = 512 << 10
 
+// snappyPiece is how much is compressed at once. Snappy needs room for its worst case, which a very large value would make as large.
+const snappyPiece = 2 << 20
+
 type compressor struct {
 	codec format.CompressionCodec
 	zstd  *zstd.Encoder // made when first needed
@@ -54,7 +57,11 @@ func (c *compressor) appendCompressed(dst, levels, values []byte) []byte {
 	// Moving the values would cost a tenth of Snappy's time. Its block is a length and then
 	// instructions that refer backwards only, so those of two blocks can follow one length.
 	dst = binary.AppendUvarint(dst, uint64(len(levels)+len(values)))
-	return appendInstructions(appendInstructions(dst, levels), values)
+	dst = appendInstructions(dst, levels)
+	for piece := range slices.Chunk(values, snappyPiece) {
+		dst = appendInstructions(dst, piece)
+	}
+	return dst
 }
 
 // appendInstructions appends a Snappy block without its length. dst must be at least as long as that.
