@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
@@ -150,4 +151,26 @@ func TestTheUsersFetchOptionsReachTheBroker(t *testing.T) {
 	ctx := kt.Context(t)
 	go func() { _, _ = l.Poll(ctx, 0) }()
 	kt.Await(t, func() error { return kt.Want("the last fetch", last.Load().(string), "7 300000 400000 1234 north 0\n") })
+}
+
+// A closingLogin is a mechanism that is of no use once it is closed, as Kerberos is.
+type closingLogin struct {
+	sasl.Mechanism
+	closed atomic.Int64
+}
+
+func (m *closingLogin) Close() { m.closed.Add(1) }
+
+func TestALoginIsClosedOnlyWithTheLastKeyThatUsesIt(t *testing.T) {
+	t.Parallel()
+	_, key, _ := startRationed(t, new(atomic.Int32))
+	login := &closingLogin{Mechanism: plain.Auth{User: "me", Pass: "secret"}.AsMechanism()}
+	ctx, p, other := kt.Context(t), kt.NewProcess(t, kgo.SASL(login)), key
+	other.Group = "others"
+	p.Lease(key)
+	kt.Equal(t, "the other group's offset", kt.NextOffset(t, p.Lease(other)), 0)
+	kt.Must(t, p.Evict(ctx, other))
+	kt.Equal(t, "closings once another group's member has left", login.closed.Load(), 0)
+	kt.Must(t, p.Close(ctx))
+	kt.Equal(t, "closings in the end", login.closed.Load(), 1)
 }

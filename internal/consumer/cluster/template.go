@@ -68,7 +68,7 @@ func (t *template) options(ctx context.Context) []kgo.Opt {
 		kgo.WithContext(ctx),
 		kgo.SeedBrokers(setting[[]string](t, kgo.SeedBrokers)...),
 		kgo.Dialer(t.pacer.around(setting[dialer](t, kgo.Dialer))), // It includes TLS.
-		kgo.SASL(setting[[]sasl.Mechanism](t, kgo.SASL)...),
+		kgo.SASL(t.logins()...),
 		kgo.WithHooks(t.pacer, relay(setting[[]kgo.Hook](t, kgo.WithHooks))),
 		kgo.SoftwareNameAndVersion(software[0].(string), software[1].(string)),
 		copied(t, kgo.ClientID), copied(t, kgo.WithLogger), copied(t, kgo.OnRebootstrapRequired),
@@ -88,6 +88,14 @@ func (t *template) options(ctx context.Context) []kgo.Opt {
 		}
 	}
 	return opts
+}
+
+// logins hides each mechanism's Close, which franz-go calls with any client's. The template's closing is the last.
+func (t *template) logins() (mechanisms []sasl.Mechanism) {
+	for _, m := range setting[[]sasl.Mechanism](t, kgo.SASL) {
+		mechanisms = append(mechanisms, struct{ sasl.Mechanism }{m})
+	}
+	return mechanisms
 }
 
 // telemetry is for the one client that reports to a broker that asks for it (KIP-714).
