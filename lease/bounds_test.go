@@ -18,6 +18,7 @@ import (
 	"github.com/klease-io/klease/internal/perturb"
 	"github.com/klease-io/klease/internal/storage/disk"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
+	"github.com/klease-io/klease/internal/testing/kafkatest/testlog"
 	"github.com/klease-io/klease/internal/timers"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
@@ -74,7 +75,7 @@ func (d *hangingDisk) Mkdir(path string) error {
 func TestAJournalDiskThatHangsHoldsUpNoRevokeCommitOrClosePastItsBound(t *testing.T) {
 	t.Parallel()
 	ctx, topic, dir := kt.Context(t), kt.Start(t).NewTopic(2), t.TempDir()
-	log, slow := slog.New(slog.NewTextHandler(t.Output(), nil)), &hangingDisk{letGo: make(chan struct{})}
+	log, slow := slog.New(slog.NewTextHandler(testlog.Writer(t), nil)), &hangingDisk{letGo: make(chan struct{})}
 	j, err := journal.OpenOn(slow, dir, log)
 	kt.Must(t, err)
 	slow.hang.Store(true)

@@ -16,6 +16,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"slices"
 	"strings"
@@ -29,6 +30,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/seam"
+	"github.com/klease-io/klease/internal/testing/kafkatest/testlog"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )
@@ -59,6 +61,7 @@ type Rig struct {
 // A world is what related Rigs share.
 type world struct {
 	t        testing.TB
+	log      io.Writer
 	broker   *kfake.Cluster
 	producer *kgo.Client
 	refusal  *kfake.FaultHandle
@@ -76,7 +79,7 @@ func New(t testing.TB, cfg Config) *Rig {
 	if cfg.Partitions < 0 {
 		t.Fatalf("pooltest: Partitions %d is negative", cfg.Partitions)
 	}
-	r := &Rig{Clock: clockwork.NewFakeClock(), world: &world{t: t, rivals: map[pool.Key]map[int32]*kgo.Client{}}}
+	r := &Rig{Clock: clockwork.NewFakeClock(), world: &world{t: t, log: testlog.Writer(t), rivals: map[pool.Key]map[int32]*kgo.Client{}}}
 	r.Key = pool.Key{Topic: "events", Group: "tasks"}
 
 	var err error
@@ -121,7 +124,7 @@ func (r *Rig) AddPool(cfg pool.Config) *Rig {
 func (r *Rig) poolConfig(cfg pool.Config, w wish) pool.Config {
 	cfg.Clock = r.Clock
 	if cfg.Logger == nil {
-		cfg.Logger = slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+		cfg.Logger = slog.New(slog.NewTextHandler(r.log, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}
 	common, own := cfg.Cluster, cfg.Consumer
 	cfg.Cluster = func(ctx context.Context, cluster string) (opts []kgo.Opt, err error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/jonboulle/clockwork"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/testing/kafkatest/testlog"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )
@@ -58,7 +59,7 @@ func NewProcessWith(t testing.TB, cfg pool.Config, consumer pool.ConsumerConfig)
 	p := &Process{Clock: clockwork.NewFakeClock(), Wire: &Wire{}, t: t}
 	cfg.Clock = p.Clock
 	if cfg.Logger == nil {
-		cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
+		cfg.Logger = slog.New(slog.NewTextHandler(testlog.Writer(t), nil))
 	}
 	shared := slices.Concat([]kgo.Opt{p.Wire.Dialer(), kgo.HeartbeatInterval(50 * time.Millisecond)}, consumer.Options)
 	if consumer.Options = nil; cfg.Cluster == nil {
