@@ -23,9 +23,9 @@ type Config struct {
 	MaxConsumers int
 
 	// MaxFetchMemory limits the bytes that all consumers together hold in records that were fetched
-	// and not yet delivered, after decompression. Fetches are sized to fit, and batches are unpacked
-	// only while there is room. Records that nobody takes are dropped when others need the room,
-	// and fetched again later. The default is no limit.
+	// and not yet delivered, after decompression. A holder's last batch counts until its next Poll or Release.
+	// Fetches are sized to fit, and batches are unpacked only while there is room. Records that nobody
+	// takes are dropped when others need the room, and fetched again later. The default is no limit.
 	//
 	// One batch, however large, is always unpacked. A broker also sends an answer's first batch
 	// whole, so one that is larger than was asked for may wait its turn, still compressed.
@@ -43,9 +43,10 @@ type Config struct {
 	// The keys of one group also share one member, so one kgo.InstanceID serves them all.
 	// [ConsumerConfig.Options] says which options there are.
 	//
-	// It is called when the first of those keys opens, and again if all have closed since. So give
-	// credentials that expire as a function, as kgo.SASL and tls.Config allow. It gets the bootstrap list
-	// as the caller of Acquire spelled it, and has 10 seconds together with the opening.
+	// It is called when the first of those keys opens, and again if all have closed since. It is also
+	// called for each key with Options of its own. Give credentials that expire as a function, as kgo.SASL
+	// and tls.Config allow. It gets the bootstrap list as the caller of Acquire spelled it, and has
+	// 10 seconds together with the opening.
 	Cluster func(ctx context.Context, cluster string) ([]kgo.Opt, error)
 
 	// Consumer is called each time a consumer is opened. It gets the key as the caller of Acquire
@@ -63,7 +64,8 @@ type Config struct {
 // ConsumerConfig sets up one consumer.
 type ConsumerConfig struct {
 	// Options give the key clients and a member of its own, with [Config.Cluster]'s options and then these.
-	// That takes about five connections, so leave them empty unless this key must differ from the rest.
+	// That takes about five connections, and two or three for each further broker, so leave them empty
+	// unless this key must differ from the rest.
 	//
 	// Options are for TLS, SASL, timeouts, fetch sizes and the balancer. The defaults are read_committed,
 	// cooperative-sticky, and fetches that grow to 8 MiB for a partition that is behind. Eager balancers,
@@ -79,8 +81,9 @@ type ConsumerConfig struct {
 	// A segment builder's member adds its output to the ClientID.
 	//
 	// Hooks hear of every connection, request, batch and record. They hear of one client's opening and
-	// closing each time that the options are asked for, and that client itself never connects. So use none
-	// that expects a single client in the process, such as kprom; package metrics takes its place.
+	// closing each time that the options are asked for, and that client itself never connects. They also hear
+	// of package retry's producers. So use none that expects a single client in the process, such as kprom;
+	// package metrics takes its place.
 	Options []kgo.Opt
 
 	// Start says where a partition with no commit begins, or under a builder one with no segment. The default is its earliest record.

@@ -9,8 +9,8 @@ import (
 )
 
 // Evict is for when a key's task has moved elsewhere. For each of the key's consumers it ends any
-// lease, tries the pending commit, and leaves the group now, so that the partitions go to the other
-// members. A key with no consumer is no error, unless it has no Group: EvictPartitions takes that too.
+// lease, tries the pending commit, and gives its partitions to the group's other
+// members now. A key with no consumer is no error, unless it has no Group: EvictPartitions takes that too.
 //
 // [lease.ErrCommitPending] means that a consumer has left with marks uncommitted. They are in the
 // journal, but a member in another process will read those records again.

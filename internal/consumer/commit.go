@@ -27,7 +27,8 @@ import (
 //
 // franz-go would send a commit that began before a rebalance after it, for partitions that have
 // moved on. So no period of ownership ends while an attempt is under way: a revoke cancels that
-// attempt, waits for it to return, and lets no other begin until the partitions have gone.
+// attempt, waits for it to return, and lets no other begin until the partitions have gone. The member leaves a
+// cancelled attempt's marks out of any request that it has yet to send.
 type committer struct {
 	c        *Consumer
 	timer    *timers.Timer

@@ -31,7 +31,7 @@ func Open(ctx context.Context, deadline time.Time, cfg Config) (*Consumer, error
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	topic, err := c.check(timely)
-	for err != nil && !lasting(err) && ctx.Err() == nil && cfg.Clusters.Paced() && mayBePacing(err) {
+	for err != nil && !lasting(err) && ctx.Err() == nil && c.cluster.Paced() && mayBePacing(err) {
 		_ = backoff.Sleep(ctx, questionBackoff.Delay(2))
 		timely, cancel := context.WithTimeout(ctx, OpenTimeout)
 		topic, err = c.check(timely)

@@ -45,7 +45,7 @@ type Cluster struct {
 func (s *Set) connect(seeds string, options []kgo.Opt) (*Cluster, error) {
 	c := &Cluster{set: s, log: s.cfg.Log.With("cluster", seeds)}
 	var err error
-	if c.template, err = newTemplate(seeds, options, c.log, &s.pacer); err != nil {
+	if c.template, err = newTemplate(seeds, options, c.log, s.pacerOf(seeds)); err != nil {
 		return nil, err
 	}
 	var ctx context.Context

@@ -25,11 +25,11 @@ type Config struct {
 
 // A Set has the clusters that one pool is using.
 type Set struct {
-	cfg   Config
-	pacer pacer
+	cfg Config
 
-	mu     sync.Mutex // guards the map, and the users of each entry
+	mu     sync.Mutex // guards the maps, and the users of each entry
 	shared map[string]*shared
+	pacers map[string]*pacer // by seeds. Those with options of their own use the same
 }
 
 // shared is a Cluster from before it is set up until its last user has gone.
@@ -44,7 +44,9 @@ type shared struct {
 }
 
 // NewSet returns a Set with no clusters.
-func NewSet(cfg Config) *Set { return &Set{cfg: cfg, shared: map[string]*shared{}} }
+func NewSet(cfg Config) *Set {
+	return &Set{cfg: cfg, shared: map[string]*shared{}, pacers: map[string]*pacer{}}
+}
 
 // Options gives those of a cluster's clients. It is called each time that clients are made.
 type Options func(context.Context) ([]kgo.Opt, error)
@@ -130,5 +132,14 @@ func (c *Cluster) Release() {
 	}
 }
 
+func (s *Set) pacerOf(seeds string) *pacer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pacers[seeds] == nil {
+		s.pacers[seeds] = &pacer{}
+	}
+	return s.pacers[seeds]
+}
+
 // Paced reports whether a broker has just asked for fewer new connections, so that anything may have timed out waiting for one.
-func (s *Set) Paced() bool { return s.pacer.busy() }
+func (c *Cluster) Paced() bool { return c.template.pacer.busy() }
