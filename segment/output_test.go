@@ -113,6 +113,22 @@ func TestOneOutputUnderTwoNamesAndOutputsOfOtherTopicsShareAGroup(t *testing.T) 
 	first.at(link).mustDrain(segment.Config{}) // The first is still a member.
 }
 
+func TestStaticProcessesStoreOneGroupsTopicsInSeveralOutputs(t *testing.T) {
+	t.Parallel()
+	cluster := kt.Start(t)
+	first, second := newSite(t, cluster.NewTopic(2)), newSite(t, cluster.NewTopic(2))
+	second.Key.Group = first.Key.Group
+	first.Produce(10, 0, 1)
+	second.Produce(10, 0, 1)
+	p := kt.NewProcess(t, kgo.InstanceID("one"))
+	defer first.keepStoring(p)()
+	defer second.keepStoring(p)()
+
+	// It finds that the second topic's member writes to the second output, before any commit says so.
+	other := kt.NewProcess(t, kgo.InstanceID("two"))
+	second.mustRun(second.builder(other.Pool, segment.Config{}), segment.Assignment{MaxRecords: 1})
+}
+
 func TestAConsumerThatIsReusedForAnotherOutputIsKnownByItsCommits(t *testing.T) {
 	t.Parallel()
 	old := newSite(t, kt.Start(t).NewTopic(2))

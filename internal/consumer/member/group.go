@@ -53,9 +53,10 @@ type group struct {
 	gaveUp     bool // the Listeners were told of a loss that franz-go has not reported
 }
 
-func newGroup(s *Set, cfg Config) (*group, error) {
+// newGroup is told whether the Set has a member of the group already, for another output.
+func newGroup(s *Set, cfg Config, further bool) (*group, error) {
 	g := &group{
-		set: s, log: s.cfg.Log.With("group", cfg.Group), writer: cfg.Writer, returning: s.static() && !s.serverSide(),
+		set: s, log: s.cfg.Log.With("group", cfg.Group), writer: cfg.Writer, returning: s.instanceID() != "" && !s.serverSide(),
 		changed: make(chan struct{}, 1), session: make(chan struct{}, 1), gone: make(chan struct{}), moved: make(chan struct{}),
 		topics: map[string]*topic{}, subscribed: map[string]*topic{}, held: map[string]map[int32]bool{},
 	}
@@ -74,6 +75,9 @@ func newGroup(s *Set, cfg Config) (*group, error) {
 	if cfg.Writer.ID != "" { // The fetcher keeps the user's client ID, so that a quota on fetches still applies.
 		id, _ := s.cfg.Settings.OptValue(kgo.ClientID).(string)
 		opts = append(opts, kgo.ClientID(cfg.Writer.ClientID(id)))
+	}
+	if instance := s.instanceID(); instance != "" && further { // Two members with one ID would fence each other.
+		opts = append(opts, kgo.InstanceID(instance+"-"+output.Digest(cfg.Writer.ID+cfg.Writer.Path)))
 	}
 	if balancers, _ := s.cfg.Settings.OptValue(kgo.Balancers).([]kgo.GroupBalancer); !s.serverSide() { // franz-go uses KIP-848 only with its own.
 		opts = append(opts, kgo.Balancers(remembering(balancers)...))

@@ -73,12 +73,11 @@ func (s *Set) InGroup(ctx context.Context, cfg Config) (Member, error) {
 }
 
 // enter gives builders with different outputs a member each, since a member's client ID names its output.
-// Two members cannot have one instance ID, so a static member takes them all.
 func (s *Set) enter(cfg Config) (_ Member, leaving <-chan struct{}, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := slices.IndexFunc(s.groups[cfg.Group], func(g *group) bool {
-		return s.static() || cfg.Writer.ID == "" || g.writer.ID == "" || g.writer.Output == cfg.Writer.Output
+		return cfg.Writer.ID == "" || g.writer.ID == "" || g.writer.Output == cfg.Writer.Output
 	})
 	var g *group
 	if i >= 0 {
@@ -86,7 +85,7 @@ func (s *Set) enter(cfg Config) (_ Member, leaving <-chan struct{}, err error) {
 			return nil, g.gone, nil
 		}
 	} else {
-		if g, err = newGroup(s, cfg); err != nil {
+		if g, err = newGroup(s, cfg, len(s.groups[cfg.Group]) > 0); err != nil {
 			return nil, nil, fmt.Errorf("client options: %w", err)
 		}
 		s.groups[cfg.Group] = append(s.groups[cfg.Group], g)
@@ -112,9 +111,9 @@ func (s *Set) forget(g *group) {
 	close(g.gone)
 }
 
-func (s *Set) static() bool {
+func (s *Set) instanceID() string {
 	instance, _ := s.cfg.Settings.OptValue(kgo.InstanceID).(string)
-	return instance != ""
+	return instance
 }
 
 // serverSide reports whether the user asked for KIP-848. An older broker gives the classic protocol all the same.

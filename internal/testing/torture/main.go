@@ -83,7 +83,7 @@ func parse(args []string) (o options, err error) {
 	flags.IntVar(&o.freezes, "freezes", 0, "go on until this many SIGSTOP (default one in 15s)")
 	flags.IntVar(&o.workers, "workers", 4, "processes, from 3 to 32")
 	flags.IntVar(&o.commands, "commands", 0, "processes of klease run beside them, or with -controller of klease worker; up to 8")
-	flags.IntVar(&o.topics, "topics", 0, "have each worker store this many further topics, through the same connections and members; up to 1000")
+	flags.IntVar(&o.topics, "topics", 0, "have each worker store this many further topics, through the same connections and groups; up to 1000")
 	flags.BoolVar(&o.upgrade, "upgrade", false, "the -commands begin as the released klease, are replaced one at a time, and then back again")
 	flags.IntVar(&o.kafka, "kafka", 0, "start Apache Kafka with this many `brokers`, 1 or 3 (default kfake)")
 	flags.BoolVar(&o.minio, "minio", false, "store on MinIO and not in a folder; needs -kafka")

@@ -19,7 +19,7 @@ const CrowdDir = "crowd"
 // CrowdTopic names one of the further topics.
 func CrowdTopic(i int) string { return fmt.Sprintf("crowd-%04d", i) }
 
-// CrowdGroups take the further topics in turn, so that each of the main topic's members is shared.
+// CrowdGroups take the further topics in turn, so that the leases share their member with builders.
 func CrowdGroups() []string { return []string{history.Builders, history.Leases} }
 
 // buildCrowd stores every further topic. About every ten seconds one idles until it is reaped,
