@@ -24,7 +24,7 @@ func TestABrokersComplaintPacesItsOwnClusterAlone(t *testing.T) {
 		return c
 	}
 	strict, apart, other := open("127.0.0.1:1"), open("127.0.0.1:1", kgo.ClientID("apart")), open("127.0.0.1:2")
-	strict.template.pacer.OnBrokerConnect(kgo.BrokerMetadata{}, 0, nil, fmt.Errorf("Too many connects: %w", kerr.SaslAuthenticationFailed)) //nolint:staticcheck // The broker's words.
+	strict.template.pacer.OnBrokerConnect(kgo.BrokerMetadata{}, 0, nil, fmt.Errorf("Too many connects: %w", kerr.SaslAuthenticationFailed))
 	if got := [3]bool{strict.Paced(), apart.Paced(), other.Paced()}; got != [3]bool{true, true, false} {
 		t.Errorf("paced: %v", got)
 	}
