@@ -98,7 +98,7 @@ func plants() []plant {
 		name: "an answer taken for another offset", rule: check.ExactlyOnce, or: check.NoSkip, under: eagerWithLeaderMoves,
 		file: "internal/consumer/fetcher/answer.go",
 		edits: []edit{
-			{"c.want.From == a.offset || c.want.Also == a.offset", "c.want.From <= a.offset"},
+			{"c.want.From == a.offset || c == a.by && c.want.Also == a.offset", "c.want.From <= a.offset"},
 			{"	if got.Ticket, got.End = ", "got.From = t.want.From\nif got.Ticket, got.End = "},
 		},
 	}, {
