@@ -2,6 +2,7 @@ package fetcher
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"time"
 
@@ -130,6 +131,9 @@ func (f *Fetcher) fetch(b *broker, l lane, client *kgo.Client, r request) {
 	f.cfg.Events.Observe(events.FetchWait, time.Since(began).Seconds())
 	f.cfg.Perturb.At(perturb.AfterFetch)
 	f.answered(b, r, answers, bytes)
+	if r.backlog == 0 && bytes > 0 {
+		runtime.Gosched() // A Poll that has just been woken would otherwise wait while the next request is written.
+	}
 }
 
 func (f *Fetcher) unpark(b *broker) {
