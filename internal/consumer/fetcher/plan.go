@@ -93,7 +93,7 @@ func plan(l lane, sources []*source, at situation) (r request) {
 	if l == prompt {
 		slices.SortStableFunc(r.asks, func(a, b ask) int { return a.by.servedAt.Compare(b.by.servedAt) })
 	}
-	r.size(l, at, at.share(behind*at.brokers))
+	r.size(l, at, behind)
 	return r
 }
 
@@ -122,7 +122,11 @@ func (r *request) isDue(l lane, c *Cursor, at situation) bool {
 }
 
 // size says how much to ask for and how long to wait, and leaves the backlog that does not fit for the next request.
-func (r *request) size(l lane, at situation, share int64) {
+func (r *request) size(l lane, at situation, behind int64) {
+	share, deepest := at.share(behind*at.brokers), at.partitionBytes
+	if deepest == DefaultPartitionBytes { // Each holds its records until its turn, so together they get one request's worth.
+		deepest = max(requestBytes/max(1, behind), minShare)
+	}
 	r.wait, r.minBytes = linger, 1
 	if l == waiting {
 		r.wait, r.minBytes = at.maxWait, at.minBytes
@@ -137,7 +141,7 @@ func (r *request) size(l lane, at situation, share int64) {
 		if a.offset == c.reached {
 			size = max(size, c.size)
 		}
-		a.share, a.bytes = share, min(max(min(size, int64(float64(share)/s.expansion)), s.batchBytes, r.minBytes), at.partitionBytes)
+		a.share, a.bytes = share, min(max(min(size, deepest, int64(float64(share)/s.expansion)), s.batchBytes, r.minBytes), at.partitionBytes)
 		if !c.caughtUp() {
 			if r.backlog >= min(most, requestBytes) {
 				continue

@@ -194,6 +194,28 @@ func TestPlanSizesAPartitionsFetch(t *testing.T) {
 	}
 }
 
+// Each partition holds what it was sent until its turn comes, so with no limit on memory their sum needs one.
+func TestPlanSharesGrowthAmongThePartitionsThatAreBehind(t *testing.T) {
+	for name, c := range map[string]struct {
+		others int
+		at     circumstance
+		want   int64
+	}{
+		"a few grow in full":     {3, nil, DefaultPartitionBytes},
+		"more share":             {15, nil, requestBytes / 16},
+		"a thousand get a floor": {999, nil, minShare},
+		"the user's size holds":  {999, partitionBytes(1 << 20), 1 << 20},
+	} {
+		sources := []*source{reading(grownTo(DefaultPartitionBytes)), reading(atEnd, holding)}
+		for range c.others {
+			sources = append(sources, reading(unwanted, holding))
+		}
+		if got := plan(prompt, sources, situated(c.at)).asks[0].bytes; got != c.want {
+			t.Errorf("%s: got %d bytes, want %d", name, got, c.want)
+		}
+	}
+}
+
 func TestPlanSetsARequestsWaitAndLimits(t *testing.T) {
 	type limits struct {
 		wait                        time.Duration
