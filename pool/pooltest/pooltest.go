@@ -235,6 +235,9 @@ func (r *Rig) ProduceRecords(records ...*kgo.Record) {
 func (r *Rig) AwaitRead() {
 	r.t.Helper()
 	r.await("waiting for the task to read all records", func() bool {
+		if len(r.consumers(r.Pool)) == 0 { // While the consumer is opening, its empty group would pass for settled.
+			return false
+		}
 		settled, logs := r.settled(), r.broker.PartitionInfos(r.Key.Topic) // First, so that the partitions below are the final ones.
 		behind := func(p pool.PartitionStats) bool { return p.Position < logs[p.Partition].LastStableOffset }
 		held := slices.DeleteFunc(r.consumers(r.Pool), func(c pool.ConsumerStats) bool { return c.State != pool.Held })
