@@ -7,11 +7,11 @@ import (
 	"time"
 )
 
-// An unhurried batch is sent when no question has come for gatherPause, or after gatherRounds of those.
+// A batch with only Unhurried questions is sent when none has been added for gatherPause, or after gatherRounds such pauses.
 const gatherPause, gatherRounds = 5 * time.Millisecond, 20
 
 // A Batcher turns the questions that many consumers ask at once into one request. It has one request
-// under way at most, and the next takes all that has come meanwhile. So an answer is never older than its question.
+// under way at most, and the next has all the questions that came meanwhile. So an answer is never older than its question.
 type Batcher[Q, A any] struct {
 	// Send answers all the questions together. Its context ends when nobody waits any more.
 	Send func(context.Context, []Q) (A, error)
@@ -35,7 +35,7 @@ type batch[Q, A any] struct {
 
 type unhurriedKey struct{}
 
-// Unhurried marks the questions that nobody waits for. They are kept back a moment, for others to join them.
+// Unhurried marks a context's questions as background work. They are delayed briefly, so that more can share their request.
 func Unhurried(ctx context.Context) context.Context {
 	return context.WithValue(ctx, unhurriedKey{}, true)
 }
@@ -77,7 +77,7 @@ func (b *Batcher[Q, A]) join(question Q, hurried bool) *batch[Q, A] {
 	return own
 }
 
-// leave reports whether it has cancelled a request that is under way, as the last to wait for it.
+// leave stops waiting for a batch. The last waiter cancels it, and leave reports whether that cancelled a request in flight.
 func (b *Batcher[Q, A]) leave(own *batch[Q, A]) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()

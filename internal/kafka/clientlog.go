@@ -11,7 +11,7 @@ import (
 )
 
 // ClientLog sends franz-go's log to slog, a level lower than franz-go has it: the client
-// narrates every rebalance at Info, and gets over most of what it calls an error.
+// logs every step of a rebalance at Info, and recovers from most of what it calls an error.
 func ClientLog(log *slog.Logger) kgo.Logger { return clientLog{log} }
 
 type clientLog struct{ log *slog.Logger }
@@ -49,6 +49,6 @@ func (l clientLog) Log(level kgo.LogLevel, msg string, keyvals ...any) {
 			level = max(level, kgo.LogLevelInfo)
 		}
 	}
-	// In a group of their own, since some have the same names as ours.
+	// franz-go's attributes go in a group, since some have the same names as ours.
 	l.log.Log(context.Background(), l.slogLevel(level), msg, slog.Group("kgo", keyvals...))
 }

@@ -13,20 +13,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A Group is the coordinator's account of a consumer group, in either protocol.
+// A Group is the coordinator's description of a consumer group, in either protocol.
 type Group struct {
 	Stable  bool
 	Members []Member
 }
 
-// A Member is one of a Group's.
+// A Member is a member of a Group.
 type Member struct {
 	ID, InstanceID, ClientID string
 
 	// Topics are those that it subscribes to, in order. A classic group shows them only while it is stable.
 	Topics []string
 
-	// A broker names each share's topic, or gives its ID, or both.
+	// The assignment. A broker gives each topic's name, its ID, or both.
 	byName map[string][]int32
 	byID   map[[16]byte][]int32
 }

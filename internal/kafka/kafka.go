@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Refused reports whether err is the cluster's considered no, which waiting will not change.
+// Refused reports whether err is a refusal by the cluster that a retry will not change, such as a failed login or an ACL.
 func Refused(err error) bool {
 	answer, ok := errors.AsType[*kerr.Error](err)
 	return ok && !TooManyConnects(err) && slices.Contains([]*kerr.Error{

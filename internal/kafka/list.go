@@ -29,8 +29,8 @@ type topicPartition struct {
 	partition int32
 }
 
-// listOffsets first asks the leaders that it knows, along with other topics. What that leaves open
-// is asked for alone, since franz-go's retries for one topic would hold up all in its request.
+// listOffsets first asks the leaders that it knows, in requests shared with other topics. Partitions that got no answer
+// are then asked for separately, since franz-go's retries for one topic would hold up the others in a shared request.
 func (l *Log) listOffsets(ctx context.Context, ids []int32, timestamp int64, isolation int8) (map[int32]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
@@ -47,7 +47,7 @@ func (l *Log) listOffsets(ctx context.Context, ids []int32, timestamp int64, iso
 	var mu sync.Mutex // guards offsets
 	for leader, asked := range byLeader {
 		asking.Go(func() {
-			found, _ := l.logs.batcherOf(listing{leader, timestamp, isolation}).Ask(ctx, asked) // An error comes again below.
+			found, _ := l.logs.batcherOf(listing{leader, timestamp, isolation}).Ask(ctx, asked) // The separate request below reports any error.
 			mu.Lock()
 			defer mu.Unlock()
 			for _, p := range asked {

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// RequestTimeout bounds one question to the cluster. franz-go alone would retry for half a minute.
+// RequestTimeout bounds one request to the cluster. franz-go alone would retry for half a minute.
 const RequestTimeout = 5 * time.Second
 
 // DialTimeout leaves time for a second and a third seed when a consumer opens.
@@ -45,7 +45,7 @@ func NewLogs(client *kgo.Client) *Logs {
 }
 
 // A Log asks about one topic. It is safe for concurrent use.
-// Where it asks about several partitions, the answers that it got stand also with an error.
+// Where it asks about several partitions, the answers that it returns are valid even with an error.
 type Log struct {
 	logs  *Logs
 	topic string
@@ -64,7 +64,7 @@ func (l *Log) Describe(ctx context.Context) (Topic, error) {
 	return l.In(m)
 }
 
-// In is Describe with the answer given.
+// In is Describe from a metadata response that the caller already has.
 func (l *Log) In(m Metadata) (Topic, error) {
 	topic, err := m.Topic(l.topic)
 	l.last.Store(&topic)
@@ -77,7 +77,7 @@ func (l *Log) Ends(ctx context.Context, ids []int32) (map[int32]int64, error) {
 }
 
 // OffsetsAt returns each partition's first offset from a time on, or its end if it has none.
-// From the time 0 on is all of the log, the records with no timestamp too.
+// The time 0 gives the log start, so that records with no timestamp are included.
 func (l *Log) OffsetsAt(ctx context.Context, ids []int32, millis int64) (map[int32]int64, error) {
 	if millis == 0 {
 		return l.listOffsets(ctx, ids, Earliest, l.logs.isolation)

@@ -36,7 +36,7 @@ type Bounds struct {
 	High  int64 // the high watermark
 }
 
-// Answers collects what a broker says of each partition. What it says of some stands even if it fails for others.
+// Answers collects what a broker says of each partition. The answers for some are valid even if others fail.
 type Answers[T int64 | Commit] struct {
 	got map[int32]T
 	Err error

@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 )
 
-// Reach describes the topic, after finding out what a poll would keep quiet about: a cluster that
+// Reach describes the topic, after checking for faults that franz-go would only retry in silence: a cluster that
 // does not answer, refuses us, or advertises addresses that cannot be used. While the cluster answers, that is done once.
 func (l *Log) Reach(ctx context.Context) (Topic, error) {
 	ls := l.logs

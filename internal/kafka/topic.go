@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A Topic is what the brokers say of one. Its maps are not changed once it is made.
+// A Topic is one topic's metadata. Its maps are not changed once it is made.
 type Topic struct {
 	ClusterID string
 	ID        [16]byte        // zero before Kafka 2.8
@@ -50,14 +50,14 @@ func SameTopic(a, b [16]byte) bool { return a == b || a == [16]byte{} || b == [1
 // Address returns where a broker says that it can be reached.
 func Address(b kgo.BrokerMetadata) string { return net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))) }
 
-// Metadata is one answer about many topics.
+// Metadata is one response about many topics.
 type Metadata struct {
 	topics  map[string]Topic
 	refused map[string]error
 	brokers map[int32]kgo.BrokerMetadata
 }
 
-// Topic returns one that was asked about.
+// Topic returns a topic that the request named.
 func (m Metadata) Topic(name string) (Topic, error) {
 	if t, ok := m.topics[name]; ok {
 		return t, nil

@@ -18,10 +18,11 @@ import (
 
 var retryBackoff = backoff.Policy{First: 25 * time.Millisecond, Limit: time.Second}
 
-// mayPin is how many times their own size some records may keep in memory to save copying them, if there is no limit.
+// Records that point into a fetch response keep all of it in memory. With no memory limit, a partition's
+// records are copied out only if the response is more than mayPin times their size.
 const mayPin = 32
 
-// A taker is a Cursor that stands where an ask was for, as it was when the answer came.
+// A taker is a Cursor that still wants the offset that was fetched, with its state when the response came.
 type taker struct {
 	*Cursor
 	want   partition.Fetch
@@ -29,7 +30,8 @@ type taker struct {
 	broker kgo.BrokerMetadata
 }
 
-// takersLocked returns none if the source has moved since it was asked for.
+// takersLocked returns the Cursors that can use the response. There are none if the partition's broker,
+// leader epoch or topic ID has changed since the request.
 func (a ask) takersLocked(b *broker) (takers []taker) {
 	s := a.source
 	for _, c := range s.cursors {
@@ -41,7 +43,7 @@ func (a ask) takersLocked(b *broker) (takers []taker) {
 	return takers
 }
 
-// answered goes through an answer that had so many bytes of records in all.
+// answered handles each partition of a fetch response. bytes is the size of all its records.
 func (f *Fetcher) answered(b *broker, r request, answers []kmsg.FetchResponseTopicPartition, bytes int) {
 	now := time.Now()
 	for i, a := range r.asks {
@@ -54,11 +56,11 @@ func (f *Fetcher) answered(b *broker, r request, answers []kmsg.FetchResponseTop
 		case p.ErrorCode != 0:
 			f.mu.Unlock()
 			f.failed(b, a, takers, kerr.ErrorForCode(p.ErrorCode))
-		case p.PreferredReadReplica >= 0 && p.PreferredReadReplica != b.id && b.id == s.leader: // It sends no records then.
+		case p.PreferredReadReplica >= 0 && p.PreferredReadReplica != b.id && b.id == s.leader: // A leader that names a follower sends no records.
 			s.followUntil = now.Add(f.cfg.Settings.followFor)
 			f.moveLocked(s, p.PreferredReadReplica)
 			f.mu.Unlock()
-		case p.HighWatermark < 0 && len(p.RecordBatches) == 0: // It was left out under a quota, and keeps its lane and its place.
+		case p.HighWatermark < 0 && len(p.RecordBatches) == 0: // The broker left it out under a quota, so it is asked for again unchanged.
 			f.mu.Unlock()
 		default:
 			if b.id != s.leader && now.After(s.followUntil) {
@@ -74,7 +76,7 @@ func (f *Fetcher) answered(b *broker, r request, answers []kmsg.FetchResponseTop
 				rivals = i > 0
 			}
 			for _, t := range takers {
-				// Records that lie in the answer itself keep all of it in memory, and their holder may change them.
+				// Copy the records if several holders get them, since each may change them, or if they would keep too much of the response in memory.
 				apart := len(takers) > 1 || f.cfg.Budget.limit > 0 || mayPin*len(p.RecordBatches) < bytes
 				f.take(b, a, t, p, apart, rivals)
 			}
@@ -82,7 +84,8 @@ func (f *Fetcher) answered(b *broker, r request, answers []kmsg.FetchResponseTop
 	}
 }
 
-// take unpacks one partition's answer for one Cursor. rivals says that other partitions may have taken its room.
+// take unpacks one partition's answer for one Cursor. rivals says that other partitions may have
+// used up the response's size limit, which would explain a missing or partial batch.
 func (f *Fetcher) take(b *broker, a ask, t taker, p *kmsg.FetchResponseTopicPartition, apart, rivals bool) {
 	s, budget := &f.cfg.Settings, f.cfg.Budget
 	got := run{Fetched: partition.Fetched{From: a.offset, Next: kafka.At(a.offset)}}
@@ -104,7 +107,7 @@ func (f *Fetcher) take(b *broker, a ask, t taker, p *kmsg.FetchResponseTopicPart
 
 	f.mu.Lock()
 	if room == 0 {
-		t.caughtUpAt = kafka.NoOffset // It has a backlog now, and only the prompt lane takes turns.
+		t.caughtUpAt = kafka.NoOffset // There was no memory to unpack in. Ask again in the prompt lane, which serves backlogs in turn.
 	} else if got.err == nil {
 		got.err = t.learnLocked(a, got, len(p.RecordBatches) > 0, rivals)
 	}
@@ -115,12 +118,12 @@ func (f *Fetcher) take(b *broker, a ask, t taker, p *kmsg.FetchResponseTopicPart
 		t.reader.to.Fetched(got.Fetched)
 	}
 	if inHand.bytes > 0 {
-		budget.records.set(&inHand, 0) // The Cursor has the charge by now.
+		budget.records.set(&inHand, 0) // The consumer has counted these bytes through Cursor.Set by now.
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	t.unpacking = false
-	if a.source.broker != b { // The lane wakes its own broker's when it is done.
+	if a.source.broker != b { // This lane wakes only the lanes of its own broker.
 		a.source.broker.wake()
 	}
 }
@@ -141,7 +144,7 @@ func (c *Cursor) learnLocked(a ask, got run, hadBytes, rivals bool) error {
 		}
 	case got.End <= a.offset || !rivals && !hadBytes: // If the log does go on, the broker needs time, as for tiered storage.
 		c.caughtUpAt = a.offset
-	default: // It keeps its place, so it comes to be the first.
+	default: // No whole batch came. servedAt stays as it is, so the partition moves to the front of the request.
 		if s.batchBytes = 2 * a.bytes; !rivals && a.bytes >= c.reader.f.cfg.Settings.partitionBytes {
 			return errCutShort
 		}
@@ -151,7 +154,7 @@ func (c *Cursor) learnLocked(a ask, got run, hadBytes, rivals bool) error {
 	return nil
 }
 
-// requestFailed is for an error that is about no one partition.
+// requestFailed handles an error of the whole request.
 func (f *Fetcher) requestFailed(b *broker, r request, err error) {
 	for _, a := range r.asks {
 		f.mu.Lock()
@@ -160,7 +163,8 @@ func (f *Fetcher) requestFailed(b *broker, r request, err error) {
 		if len(takers) == 0 {
 			continue
 		}
-		// franz-go has no type for an answer beyond BrokerMaxReadBytes. The partitions back off apart, so the one at fault comes to be alone.
+		// franz-go has no type for an answer beyond BrokerMaxReadBytes. Each partition backs off
+		// by itself, so the one with the oversized batch is soon alone in a request, and gets the error.
 		if kafka.Refused(err) || len(r.asks) == 1 && strings.Contains(err.Error(), "invalid large response size") {
 			f.failed(b, a, takers, err)
 		} else {
@@ -179,8 +183,8 @@ func (e unreachable) Error() string {
 }
 func (e unreachable) Unwrap() error { return e.err }
 
-// failed has a source tried again later, and tells its partitions unless the error passes by itself.
-// It sorts errors as Kafka's own consumer does, but that it also reports UNKNOWN_SERVER_ERROR.
+// failed schedules a retry of a partition, and tells its consumers unless the error is transient.
+// It classifies errors as Kafka's own consumer does, except that it also reports UNKNOWN_SERVER_ERROR.
 func (f *Fetcher) failed(b *broker, a ask, takers []taker, err error) {
 	s, outside := a.source, errors.Is(err, kerr.OffsetOutOfRange)
 	_, refusal := errors.AsType[*kerr.Error](err)
@@ -193,7 +197,7 @@ func (f *Fetcher) failed(b *broker, a ask, takers []taker, err error) {
 	f.cfg.Events.Add(events.FetchFailed, 1)
 
 	f.mu.Lock()
-	if s.broker == b && b.id != s.leader { // A follower may lag, or have deleted more. Only the leader's word on the offset counts.
+	if s.broker == b && b.id != s.leader { // A follower may lag, or have deleted more. Only the leader can say that an offset is out of range.
 		passing = passing || outside
 		f.moveLocked(s, s.leader)
 	}

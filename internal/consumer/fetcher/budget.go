@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// Memory that has been held this long is taken back: after patience if a Poll needs it, and after
-	// staleAfter if a prefetch does. Its records are fetched again.
-	patience   = time.Second
-	staleAfter = 10 * time.Second
+	// When memory is short, records that nobody has taken are dropped: after pollReclaimAfter if a Poll needs the
+	// room, and after staleAfter if a prefetch does. They are fetched again later.
+	pollReclaimAfter = time.Second
+	staleAfter       = 10 * time.Second
 
 	// With no limit, fetches are large while the pool holds less than this.
 	plenty = 256 << 20
@@ -19,13 +19,13 @@ const (
 
 // A Budget is the memory that all Fetchers of a pool share.
 //
-// A quarter is for answers that are on their way, and one more request may begin while any of that is free.
+// A quarter is for fetch responses in flight. Another request may be sent while any of that quarter is free.
 // The rest is for records. One batch is unpacked at a time, and only while some of that is free, since
 // nothing says beforehand how large it will be. A prefetch is asked for only while half is free.
 type Budget struct {
 	limit         int64 // zero for none
 	wire, records account
-	turn          chan struct{} // has an element while a lane is unpacking
+	turn          chan struct{} // is a lock that a lane holds while it unpacks
 }
 
 // NewBudget returns a Budget of that many bytes. With zero it only counts.
@@ -42,11 +42,11 @@ func NewBudget(limit int64) *Budget {
 type allowance struct {
 	request int64 // bytes that it may ask for
 	free    int64 // for records
-	each    int64 // that a partition gets even if none is free
-	scarce  bool  // there is none for a prefetch
+	each    int64 // bytes that each partition gets even if none are free
+	scarce  bool  // memory is too short to prefetch
 }
 
-// allowance also returns a channel that is closed when memory has been given back.
+// allowance returns what the next request may use, and a channel that is closed when memory is freed.
 func (b *Budget) allowance() (allowance, <-chan struct{}) {
 	used, eased := b.records.state()
 	if b.limit == 0 {
@@ -55,14 +55,16 @@ func (b *Budget) allowance() (allowance, <-chan struct{}) {
 	return allowance{request: max(1, b.limit/8), free: b.records.size - used, scarce: used > b.records.size/2}, eased
 }
 
-// share is the memory for one fetch of one partition, when so many are behind. Each may hold two.
+// share is the memory for one fetch of one partition, given how many partitions are behind.
+// It divides half of the free memory, because a partition may hold two fetches at once.
 func (a allowance) share(behind int64) int64 {
 	const fewPartitions = 16
 	behind = max(1, behind)
 	return max(max(a.free/2, a.each*min(behind, fewPartitions))/behind, minShare)
 }
 
-// beginUnpacking returns the room for records, and endUnpacking must follow unless that is zero. Only what is urgent waits for room.
+// beginUnpacking returns how many bytes of records may be unpacked. Unless that is zero, endUnpacking
+// must follow. It waits for free memory only if urgent is set, which means that a Poll is waiting.
 func (b *Budget) beginUnpacking(ctx context.Context, urgent bool) (room int64) {
 	if b.limit == 0 {
 		return math.MaxInt64
@@ -89,20 +91,20 @@ func (b *Budget) endUnpacking(c *charge, bytes int64) {
 	}
 }
 
-// An account is some memory, and who holds it.
+// An account is an amount of memory. Each charge is one holder's part of it.
 type account struct {
 	size int64
 
-	mu      sync.Mutex // guards the rest, and every charge. It is the last to be taken
+	mu      sync.Mutex // guards the rest, and every charge. No other lock is taken under it
 	used    int64
 	charges map[*charge]struct{}
-	eased   chan struct{} // nil while nobody has asked for it
+	eased   chan struct{} // closed when a charge shrinks; nil while nobody waits for that
 }
 
 type charge struct {
 	bytes int64
 	since time.Time // when it began, or last shrank
-	shed  func()    // has it given back; may be nil
+	shed  func()    // asks the holder to free the memory; may be nil
 }
 
 func (a *account) state() (used int64, eased <-chan struct{}) {
@@ -148,16 +150,16 @@ func (a *account) take(ctx context.Context, c *charge, bytes int64) {
 		if a.mu.Unlock(); free {
 			return
 		}
-		a.reclaim(patience)
+		a.reclaim(pollReclaimAfter)
 		select {
 		case <-eased:
-		case <-time.After(patience / 8):
+		case <-time.After(pollReclaimAfter / 8):
 		case <-ctx.Done():
 		}
 	}
 }
 
-// reclaim asks for the charges back that have not shrunk for so long.
+// reclaim asks for the memory of every charge that has not shrunk within age.
 func (a *account) reclaim(age time.Duration) {
 	var sheds []func()
 	a.mu.Lock()

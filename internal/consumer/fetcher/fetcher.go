@@ -1,19 +1,20 @@
 // Package fetcher gets records from the brokers, for all the consumers of one cluster. It sends its
 // own Fetch requests, and knows nothing of groups or leases. It promises:
 //
-//   - No offset is chosen for a partition. Each answer says which one was asked for.
-//   - A new offset is only part of the next request. It waits out no long poll, and drops no connection.
-//   - Records take no more memory than the [Budget] has, but for one batch.
+//   - No offset is chosen for a partition. Each response says which offset was asked for.
+//   - A new offset is only part of the next request. It does not wait for a long poll to end, and drops no connection.
+//   - Records take no more memory than the [Budget] has, except for one batch.
 //   - A partition that fails, or whose records nobody takes, holds up no other for more than a second.
 //
-// Each broker has two lanes, with one request under way in each. The waiting lane asks for the partitions
-// that have caught up, and the broker keeps its request until one has a record. The prompt lane asks for all others.
+// Each broker has two fetch connections, called lanes, with one request in flight on each.
+// The waiting lane long-polls the partitions that have caught up: the broker holds its request until
+// one has a record. The prompt lane asks for all others.
 //
 //	reader.go  how a consumer says what it wants, and where its partitions are
 //	plan.go    what to ask for next, as a pure function
-//	lane.go    sends that
+//	lane.go    sends the planned requests
 //	answer.go  what each answer means
-//	unpack.go  from batches to records; timestamp.go and legacy.go mend what franz-go gets wrong there
+//	unpack.go  from batches to records; timestamp.go and legacy.go correct what franz-go gets wrong there
 //	budget.go  the memory
 //	hooks.go   the user's franz-go hooks
 //	once.go    a single fetch, for tools
@@ -40,7 +41,7 @@ type Config struct {
 	Budget          *Budget
 	Events          *events.Recorder
 	Perturb         perturb.Hook
-	LookUp          func() // asks for news of the leaders, which comes through Reader.Route. It does not wait
+	LookUp          func() // asks for a metadata refresh, whose result comes through Reader.Route. It does not wait
 }
 
 // Settings are the user's options about fetching.

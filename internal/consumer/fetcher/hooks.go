@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// hooks are those of the user's that franz-go's own fetch loop would call.
+// hooks are the user's hooks that franz-go's own fetch loop would call.
 type hooks struct {
 	batch      []kgo.HookFetchBatchRead
 	buffered   []kgo.HookFetchRecordBuffered
@@ -41,7 +41,7 @@ func (hs *hooks) fetched(broker kgo.BrokerMetadata, id sourceID, got run) {
 	}
 }
 
-// PollBegins tells the hooks. No lock may be held.
+// PollBegins tells the hooks that a poll is starting. No lock may be held.
 func (r *Reader) PollBegins(ctx context.Context) {
 	for _, h := range r.f.cfg.Settings.hooks.poll {
 		h.OnPollStart(ctx)

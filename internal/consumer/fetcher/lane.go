@@ -20,7 +20,7 @@ import (
 type broker struct {
 	id      int32
 	sources []*source
-	awake   []*source        // all but those that rest in the waiting lane's request, so that quiet ones cost the prompt lane nothing
+	awake   []*source        // those that are not resting, so that the prompt lane need not scan quiet partitions
 	parked  bool             // the waiting lane has a request under way
 	woken   [2]chan struct{} // by lane
 }
@@ -61,7 +61,7 @@ func (f *Fetcher) run(b *broker, l lane, client *kgo.Client) {
 			eased = nil
 		} else {
 			f.cfg.Budget.records.reclaim(staleAfter)
-			r.againAt = timers.Earlier(r.againAt, time.Now().Add(patience))
+			r.againAt = timers.Earlier(r.againAt, time.Now().Add(pollReclaimAfter))
 		}
 		if timer.Stop(); !r.againAt.IsZero() {
 			timer.Reset(time.Until(r.againAt))
@@ -79,7 +79,7 @@ func (f *Fetcher) next(b *broker, l lane) (request, <-chan struct{}) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	select {
-	case <-b.woken[l]: // This plan takes in whatever it was for.
+	case <-b.woken[l]: // The plan below covers whatever caused this wake-up.
 	default:
 	}
 	allowed, eased := f.cfg.Budget.allowance()
@@ -104,7 +104,7 @@ func (f *Fetcher) next(b *broker, l lane) (request, <-chan struct{}) {
 func (f *Fetcher) fetch(b *broker, l lane, client *kgo.Client, r request) {
 	if wire := &f.cfg.Budget.wire; r.backlog > 0 {
 		var room charge
-		room.shed = func() { wire.set(&room, 0) } // A broker that does not answer keeps no other from being asked.
+		room.shed = func() { wire.set(&room, 0) } // A broker that does not answer must not block fetches from the others.
 		wire.take(f.ctx, &room, min(r.backlog, r.maxBytes))
 		defer room.shed()
 	}
@@ -145,7 +145,7 @@ func (f *Fetcher) unpark(b *broker) {
 	}
 }
 
-// send returns an answer for each ask, in their order. One that the broker left out, as it does
+// send returns an answer for each partition, in the request's order. One that the broker left out, as it does
 // under a quota, is empty and has no high watermark. It opens no fetch session.
 func send(ctx context.Context, to *kgo.Broker, s *Settings, r request) ([]kmsg.FetchResponseTopicPartition, error) {
 	req := kmsg.NewPtrFetchRequest()
@@ -200,7 +200,7 @@ func send(ctx context.Context, to *kgo.Broker, s *Settings, r request) ([]kmsg.F
 // lastByName is the last version of Fetch that names topics. Later ones have only their IDs.
 const lastByName = 12
 
-// franz-go does not know a byName for a Fetch, so it has to be told how long the answer may take.
+// franz-go does not recognize a byName as a Fetch, so it has to be told how long the answer may take.
 type byName struct{ *kmsg.FetchRequest }
 
 func (byName) MaxVersion() int16         { return lastByName }

@@ -15,12 +15,12 @@ const (
 	// backlogWait is for records that are known to be there. They come at once, unless from tiered storage.
 	backlogWait = 500 * time.Millisecond
 
-	// A request lists every partition that it is about. So among more than a crowd of them, one that has had
-	// records within busyFor stays in the prompt lane, where each of its records does not cost that whole list.
+	// A request lists every partition that it is about. So when a broker has more than crowd partitions, one that has had
+	// records within busyFor stays in the prompt lane, and its every record does not cause the long list to be sent again.
 	crowd   = 32
 	busyFor = time.Second
 
-	firstBytes     = 256 << 10 // of a partition, which grow fourfold while it stays behind
+	firstBytes     = 256 << 10 // a partition's first fetch size, which grows fourfold while it stays behind
 	requestBytes   = 32 << 20  // a request takes no more partitions once it asks for this
 	minShare       = 64 << 10
 	firstExpansion = 4 // the guess at memory for each byte fetched, until an answer has shown it
@@ -38,12 +38,12 @@ type situation struct {
 	*Settings
 	now     time.Time
 	parked  bool  // the waiting lane has a request at the broker
-	crowded bool  // the broker has more than a crowd of sources
-	brokers int64 // that are being read
+	crowded bool  // the broker has more than crowd partitions
+	brokers int64 // how many are being read
 	allowance
 }
 
-// A request is what one lane is to ask of its broker. With no asks, nothing is due.
+// A request is what one lane is to ask of its broker. Each ask is one partition. With none, nothing is sent.
 type request struct {
 	asks               []ask
 	wait               time.Duration
@@ -51,8 +51,8 @@ type request struct {
 	backlog            int64 // bytes that may be expected at once
 
 	againAt  time.Time // when the plan may change by itself, or zero
-	withheld bool      // it would change if there were more memory
-	leftOut  bool      // a Cursor was due, but another had its partition's place
+	withheld bool      // a partition was left out because memory is short
+	leftOut  bool      // a Cursor was due, but another Cursor on the same partition goes first
 }
 
 type ask struct {
@@ -124,7 +124,7 @@ func (r *request) isDue(l lane, c *Cursor, at situation) bool {
 // size says how much to ask for and how long to wait, and leaves the backlog that does not fit for the next request.
 func (r *request) size(l lane, at situation, behind int64) {
 	share, deepest := at.share(behind*at.brokers), at.partitionBytes
-	if deepest == DefaultPartitionBytes { // Each holds its records until its turn, so together they get one request's worth.
+	if deepest == DefaultPartitionBytes { // Each partition's records wait in memory until polled, so all of them share requestBytes.
 		deepest = max(requestBytes/max(1, behind), minShare)
 	}
 	r.wait, r.minBytes = linger, 1
@@ -154,7 +154,7 @@ func (r *request) size(l lane, at situation, behind int64) {
 		r.wait = backlogWait
 	}
 	r.asks, r.wait, r.maxBytes = fitting, min(r.wait, at.maxWait), most
-	if at.request < at.maxBytes { // Under a limit, little may come that no room was set aside for.
+	if at.request < at.maxBytes { // Under a memory limit, allow little more than the bytes that were reserved.
 		r.maxBytes = max(min(most, r.backlog+firstBytes), r.minBytes)
 	}
 }

@@ -11,7 +11,7 @@ import (
 // A Receiver is a consumer. It is called with no lock held, and answers with [Cursor.Set].
 type Receiver interface {
 	Fetched(partition.Answer)
-	Shed(partition int32) // asks it to drop what it holds of one
+	Shed(partition int32) // asks it to drop a partition's prefetched records
 }
 
 // A Reader is one consumer's use of a Fetcher.
@@ -25,7 +25,7 @@ type Reader struct {
 	hungry  bool // a Poll has had to wait, and no record has come since
 }
 
-// A Cursor is where a Reader stands in one partition.
+// A Cursor is a Reader's fetch position in one partition.
 type Cursor struct {
 	reader *Reader
 	source *source
@@ -33,10 +33,10 @@ type Cursor struct {
 	held   charge
 
 	caughtUpAt int64     // an offset at which the log was found to end, or NoOffset
-	reached    int64     // where the last answer ended; any other offset is a jump
+	reached    int64     // where the last answer ended; any other offset is a seek
 	size       int64     // bytes to ask for, which grow while it stays behind
-	unpacking  bool      // a lane has an answer for it in hand
-	servedAt   time.Time // when it last had its turn; zero after a jump, which goes first
+	unpacking  bool      // a lane is unpacking a response for it
+	servedAt   time.Time // when a response last served it; zero after a seek, so that it goes first
 	busyAt     time.Time // when records last came
 
 	failures int // in a row
@@ -49,7 +49,7 @@ type sourceID struct {
 	partition int32
 }
 
-// A source is a partition in the cluster. Several Readers may stand in it, but a request can name it only once.
+// A source is a partition in the cluster. Several Readers may have a Cursor on it, but a request can name it only once.
 type source struct {
 	sourceID
 	topicID [16]byte
@@ -59,7 +59,7 @@ type source struct {
 	broker        *broker   // the leader, or a follower that it has named; nil for none
 	followUntil   time.Time // when to ask the leader again
 	parkedAt      int64     // its offset in the request that is waiting at the broker, or NoOffset
-	resting       bool      // it is in that request for its only Cursor, which has said nothing since
+	resting       bool      // it is in that request, and its only Cursor has not changed since
 
 	// These are from its last answer.
 	batchBytes int64   // of the largest batch. A broker leaves out a batch that is larger than was asked for
@@ -89,7 +89,7 @@ func (r *Reader) routeLocked(c *Cursor) {
 	case !known:
 		r.f.cfg.LookUp()
 	case t.ID == s.topicID && leader == s.leader && epoch == s.epoch:
-	case same && epoch < s.epoch && c.failures == 0: // It is from a broker that is behind the times.
+	case same && epoch < s.epoch && c.failures == 0: // This metadata is stale.
 	default:
 		s.topicID, s.leader, s.epoch = t.ID, leader, epoch
 		r.f.moveLocked(s, leader)
@@ -99,7 +99,7 @@ func (r *Reader) routeLocked(c *Cursor) {
 	}
 }
 
-// moveLocked has a source asked for at another broker. What is under way for it no longer counts.
+// moveLocked has a partition fetched from another broker. A response still in flight from the old one is ignored.
 func (f *Fetcher) moveLocked(s *source, to int32) {
 	if b := s.broker; b != nil {
 		is := func(other *source) bool { return other == s }
@@ -193,7 +193,8 @@ func (c *Cursor) Close() {
 	}
 }
 
-// wants reports whether the Cursor has a use for records from its source. That may be a later topic of the same name.
+// wants reports whether the Cursor wants records from its source. It does not if the source
+// now belongs to a recreated topic of the same name.
 func (c *Cursor) wants() bool {
 	return c.want.Wanted && kafka.SameTopic(c.reader.topic.ID, c.source.topicID)
 }

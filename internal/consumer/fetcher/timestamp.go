@@ -12,7 +12,7 @@ import (
 // franz-go gets two kinds of timestamp wrong, so they are read from the batch once more:
 //
 //   - One past the year 2262, such as one written in microseconds. It multiplies the milliseconds by a million in an int64.
-//   - The LogAppendTime of a compressed message of format 1. A broker stamps only the wrapper, and franz-go looks within.
+//   - The LogAppendTime of a compressed message of format 1. A broker stamps only the wrapper, and franz-go reads the inner messages' times.
 
 // Where things are in a message of format 1.
 const (
@@ -25,7 +25,7 @@ func overflows(millis int64) bool {
 	return millis > math.MaxInt64/1_000_000 || millis < math.MinInt64/1_000_000
 }
 
-// restamp is given the last records of a batch, which franz-go has found well formed.
+// restamp corrects the timestamps of records, which are the last of a batch that franz-go has found well formed.
 func restamp(batch []byte, head kmsg.RecordBatch, unpacked []byte, records []*kgo.Record) {
 	var millis []int64
 	switch appended := head.Attributes&appendTimeBit != 0; {
@@ -41,7 +41,7 @@ func restamp(batch []byte, head kmsg.RecordBatch, unpacked []byte, records []*kg
 		millis = timestampsOfMessages(unpacked)
 	}
 	for i := 0; i < len(records) && len(millis) > 0; i++ {
-		records[i].Timestamp = time.UnixMilli(millis[max(0, len(millis)-len(records)+i)]) // A single one holds for all.
+		records[i].Timestamp = time.UnixMilli(millis[max(0, len(millis)-len(records)+i)]) // A single timestamp applies to all records.
 	}
 }
 

@@ -39,7 +39,7 @@ type run struct {
 	partition.Fetched
 	packed, largest int64 // bytes of all its batches, and of the largest
 	batches         []kgo.FetchBatchMetrics
-	err             error // of the first batch. One that comes later is met by the next fetch
+	err             error // of the first batch only. A later batch's error ends the run, and the next fetch reports it
 }
 
 // cutBatch returns nil if there is no whole batch or message. A broker may cut off the last.
@@ -51,7 +51,7 @@ func cutBatch(log []byte) (batch, rest []byte) {
 	return log[:end], log[end:]
 }
 
-// unpack reads from an offset on, and stops after the batch that reaches to or uses up room. With apart,
+// unpack decodes batches from offset from, until one reaches offset to or room bytes are used. If apart is set,
 // no record points into the answer. franz-go is given one batch at a time, since it would pass over
 // a batch that it cannot make sense of, and does not say where batches end.
 func (s *Settings) unpack(topic string, p *kmsg.FetchResponseTopicPartition, from, to, room int64, apart bool) run {
@@ -70,7 +70,7 @@ func (s *Settings) unpack(topic string, p *kmsg.FetchResponseTopicPartition, fro
 		head, err := headOf(batch)
 		first := r.Next.Offset == from
 		if first && head.FirstOffset > from && p.LogStartOffset > from && err == nil {
-			err = kerr.OffsetOutOfRange // Kafka says so itself. This is for a broker that would go on at its log's start.
+			err = kerr.OffsetOutOfRange // Kafka says so itself. This is for a broker that would skip ahead to the log start.
 		}
 		last := head.FirstOffset + int64(head.LastOffsetDelta)
 		var got kgo.FetchPartition
@@ -134,7 +134,7 @@ func (r *run) add(batch []byte, head kmsg.RecordBatch, unpacked []byte, records 
 	}
 }
 
-// headOf reads a batch's header. A message of an older format passes for a batch of one offset: its last.
+// headOf reads a batch's header. A message of an older format is treated as a batch that has only its last offset.
 func headOf(batch []byte) (head kmsg.RecordBatch, err error) {
 	switch {
 	case len(batch) <= attributesAt:
@@ -177,7 +177,7 @@ func (a *aborts) covers(head kmsg.RecordBatch, records []*kgo.Record) bool {
 	return head.Attributes&transactionalBit != 0 && a.open[head.ProducerID]
 }
 
-// A decompressor remembers what it last gave.
+// A decompressor keeps its last output, so that timestamps can be read from it again.
 type decompressor struct {
 	kgo.Decompressor
 	last []byte

@@ -64,8 +64,8 @@ func (p *Partition) mayReplace(found Found) bool {
 	case p.mirrors && found.Output == p.output:
 		return false // Another builder of the same store has only got further.
 	default:
-		// Once the claim has ended, a commit that is news may have come after the holder's move. One
-		// who has gone back on purpose gets the benefit of that doubt, at the first look.
+		// Once the claim has ended, a commit that we have not seen before may be a rival's, made after the holder's
+		// move. It is still replaced if the holder went back on purpose, and this is the first look since.
 		return p.claim.chose || p.commit.back || found.Offset == p.committed
 	}
 }

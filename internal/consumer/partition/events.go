@@ -85,6 +85,8 @@ type (
 
 		Mirrors bool   // the holder is a builder, which marks just what it has stored
 		Output  string // the builder's store, if there is a group to tell of it
+
+		Announce bool // the claim begins with an empty batch
 	}
 
 	// Fetched is the run of the log from the offset that was asked for up to Next. If it is empty, only End is news.

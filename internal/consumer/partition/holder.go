@@ -44,7 +44,7 @@ func (p *Partition) resumed(a Resumed) {
 	if p.output != "" && (p.output != p.stamped || p.inherited) && !p.commit.atLogStart {
 		p.pend() // Even if the offset is the same, so that the commit names the store.
 	}
-	p.claim = claim{live: true, owedBatch: p.Unmarked(), chose: a.Mark != kafka.NoOffset}
+	p.claim = claim{live: true, owedBatch: a.Announce || p.Unmarked(), chose: a.Mark != kafka.NoOffset}
 }
 
 // toLogStart forgets the commit and the journal. The commit stays as it is until there is a mark.

@@ -312,7 +312,7 @@ func (w *world) actions() map[string]func(*rapid.T) {
 		"resume": func(t *rapid.T) {
 			read := rapid.Int64Range(0, w.log.everEnd).Draw(t, "read")
 			output := rapid.SampledFrom([]string{"", "ours"}).Draw(t, "output")
-			w.answers = append(w.answers, Resumed{w.p.Period(), offset(t) + LogStart, read, kafka.NoEpoch, output != "", output})
+			w.answers = append(w.answers, Resumed{w.p.Period(), offset(t) + LogStart, read, kafka.NoEpoch, output != "", output, false})
 		},
 		"hand over": func(*rapid.T) { w.handOver() },
 		"rival": func(t *rapid.T) {

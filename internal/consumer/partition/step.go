@@ -213,7 +213,7 @@ func (p *Partition) refetch(at kafka.Position) {
 	p.seeks++
 	p.queue, p.ahead, p.err = queue{next: at}, nil, nil
 	if p.fetching() {
-		p.stage = Reading // The records that come next raise any doubt again, if it still stands.
+		p.stage = Reading // If the epoch or the bounds still need a check, the next fetch's answer starts it again.
 	}
 }
 
@@ -313,7 +313,7 @@ func (p *Partition) fetchFailed(a FetchFailed) {
 		p.err, p.recurs = a.Err, a.Recurs
 	case p.stage == Reading:
 		p.stage, p.stall = Stalled, a.Err
-	case p.stage == ValidatingEpoch: // Meet it again, once the doubt is settled.
+	case p.stage == ValidatingEpoch: // The same error comes again once the epoch has been validated.
 		p.seeks++
 	}
 }

@@ -21,12 +21,12 @@ const (
 	rounds      = 30
 	idleTimeout = time.Second
 
-	// Passing keys come from a window that slides over ever new groups, so whatever is kept for each key shows.
+	// Short-lived keys come from a window that slides over ever new groups, so that a leak for each key shows.
 	passingWorkers = 4
 	window         = 48
 	slideEvery     = 250 * time.Millisecond
 
-	// Steady keys are leased again and again and not reaped, so whatever a consumer keeps for each lease shows.
+	// Steady keys are leased again and again and never reaped, so that a leak for each lease shows.
 	steadyKeys = 2
 )
 

@@ -148,7 +148,7 @@ func (c *crowd) close(ctx context.Context) error {
 	return errors.Join(err, membersErr)
 }
 
-// members asks the broker.
+// members asks the broker how many members the groups have in all.
 func (c *crowd) members(ctx context.Context) (n int, err error) {
 	client, err := newProducer(c.keys[0].Cluster)
 	if err != nil {

@@ -132,8 +132,8 @@ func checkCommits(ctx context.Context, client *kgo.Client, records int) error {
 	return err
 }
 
-// watch runs cmd. It follows the kernel's high-water mark, since the one that wait reports
-// starts at the parent's.
+// watch runs cmd. It reads the peak resident size from /proc, since the one that wait reports
+// starts at the parent's own peak.
 func watch(cmd *exec.Cmd) (c cost, err error) {
 	began := time.Now()
 	if err := cmd.Start(); err != nil {
