@@ -34,7 +34,7 @@ const (
 // forms are how the golden files' names start: those with version 2 pages and deltas, and those with plain version 1 pages.
 var forms = []string{"v1-", "v1-plain-"}
 
-// A forgery is a file of one batch, taken apart so that it can be made to lie under good checksums.
+// A forgery is a file of one batch, taken apart so that a test can change it and give it valid checksums again.
 type forgery struct {
 	meta  format.FileMetaData
 	pages [columnCount]page
@@ -187,6 +187,10 @@ func TestPageThatLiesIsRefusedCheaply(t *testing.T) {
 		{"count of deltas", "snappy", "do not match", func(f *forgery) { f.pages[offsetColumn].setParts(nil, nil, uvarints(128, 4, huge, 0)) }},
 		{"width of deltas", "snappy", "do not match", func(f *forgery) {
 			f.pages[offsetColumn].setParts(nil, nil, append(uvarints(128, 4, 12, 0, 0, 65, 0, 0, 0), make([]byte, 260)...))
+		}},
+		{"too few numbers", "snappy", "do not match", func(f *forgery) {
+			_, _, values := f.pages[offsetColumn].parts(t, offsetColumn)
+			f.pages[offsetColumn].setParts(nil, nil, values[:len(values)-8])
 		}},
 		{"length of a value", "snappy", "do not match", func(f *forgery) {
 			_, definitions, _ := f.pages[valueColumn].parts(t, valueColumn)

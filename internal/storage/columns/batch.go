@@ -23,7 +23,7 @@ type Batch struct {
 
 	rows, bytes, limit int
 
-	// The open row's last wrong call. Keeping it here spares each call an error result.
+	// The last wrong call in the open row. EndRow reports it, so that the methods that add values need no error result.
 	misused *Column
 	misuse  string
 }
@@ -140,7 +140,7 @@ func (b *Batch) Reset() {
 	for _, c := range b.Leaves {
 		held += cap(c.Values) + cap(c.Definitions) + cap(c.Repetitions)
 	}
-	// Each leaf may be the large one in its turn, and together they would keep a batch each.
+	// A different leaf may be the large one in each batch. Without trimming, every leaf would keep a buffer of a whole batch's size.
 	trim := held > 3*max(b.limit, b.bytes)
 	for _, c := range b.Leaves {
 		c.Page = Page{emptied(c.Values, trim), emptied(c.Definitions, trim), emptied(c.Repetitions, trim)}
@@ -174,7 +174,7 @@ func (b *Batch) CheckPages() error {
 	return nil
 }
 
-// agree reports whether two pages tell the same of their common ancestor, whose levels are rep and def.
+// agree reports whether two pages have the same nulls and list lengths at their common ancestor, whose levels are rep and def.
 func agree(a, b *Page, rep, def Level) bool {
 	if slices.Equal(a.Definitions, b.Definitions) && slices.Equal(a.Repetitions, b.Repetitions) {
 		return true

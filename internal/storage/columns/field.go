@@ -1,5 +1,5 @@
 // Package columns describes a table as a tree of fields, and collects its rows in the form of Parquet's pages.
-// It stands between the decoders, which know no file, and the writer, which knows no encoding.
+// The decoders of Avro, Protobuf and JSON fill these columns, and the Parquet writer stores them, so neither needs to know the other.
 //
 //   - Adding a value allocates nothing once the buffers have grown.
 //   - A row that is half filled can be undone, and leaves nothing behind.

@@ -33,7 +33,7 @@ func (b *Batch) Load() error {
 var ErrMismatch = errors.New("a page's values do not match its header")
 
 func (c *Column) checkPage() (rows int, _ error) {
-	if len(c.Definitions) == 0 || slices.Max(c.Definitions) > c.Definition || !c.holdsValues(c.Present()) {
+	if len(c.Definitions) == 0 || slices.Max(c.Definitions) > c.Definition || !c.HoldsValues(c.Values, c.Present()) {
 		return 0, ErrMismatch
 	}
 	if c.Repetition == 0 {
@@ -50,11 +50,12 @@ func (c *Column) checkPage() (rows int, _ error) {
 	return rows, nil
 }
 
-func (c *Column) holdsValues(count int) bool {
+// HoldsValues reports whether values is exactly count values of a leaf, in their physical form.
+func (c *Column) HoldsValues(values []byte, count int) bool {
 	if c.physical != PhysicalBytes {
-		return len(c.Values) == count*c.width()
+		return len(values) == count*c.width()
 	}
-	rest := c.Values
+	rest := values
 	for ; count > 0 && len(rest) >= 4; count-- {
 		size := binary.LittleEndian.Uint32(rest)
 		if uint64(size) > uint64(len(rest)-4) {

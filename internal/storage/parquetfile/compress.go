@@ -24,7 +24,7 @@ const (
 // zstdWindow bounds the memory of a zstd encoder, and of a decoder whatever the file says.
 const zstdWindow = 512 << 10
 
-// snappyPiece is how much is compressed at once. Snappy needs room for its worst case, which a very large value would make as large.
+// snappyPiece is how much is compressed at once. Snappy needs an output buffer larger than its input, so a very large value goes in pieces.
 const snappyPiece = 2 << 20
 
 type compressor struct {
@@ -49,13 +49,14 @@ func (c *compressor) use(kind Compression) (err error) {
 	return err
 }
 
-// appendCompressed compresses levels and values as one. It uses values up.
+// appendCompressed compresses levels and values as one. It may overwrite values.
 func (c *compressor) appendCompressed(dst, levels, values []byte) []byte {
 	if c.codec == format.Zstd {
 		return c.zstd.EncodeAll(slices.Insert(values, 0, levels...), dst) // in place, as one value may be very large
 	}
-	// Moving the values would cost a tenth of Snappy's time. Its block is a length and then
-	// instructions that refer backwards only, so those of two blocks can follow one length.
+	// Copying levels and values into one buffer would cost a tenth of Snappy's time, so they are compressed apart.
+	// That is valid: a Snappy block is a length and then instructions that only refer backwards,
+	// so the instructions of several blocks can follow one total length.
 	dst = binary.AppendUvarint(dst, uint64(len(levels)+len(values)))
 	dst = appendInstructions(dst, levels)
 	for piece := range slices.Chunk(values, snappyPiece) {
@@ -64,7 +65,8 @@ func (c *compressor) appendCompressed(dst, levels, values []byte) []byte {
 	return dst
 }
 
-// appendInstructions appends a Snappy block without its length. dst must be at least as long as that.
+// appendInstructions appends a Snappy block without its length. The encoder writes that length over the end of dst,
+// which is restored afterwards, so dst must have at least as many bytes as the length takes.
 func appendInstructions(dst, src []byte) []byte {
 	var kept [binary.MaxVarintLen64]byte
 	start := len(dst) - binary.PutUvarint(kept[:], uint64(len(src)))
@@ -87,7 +89,7 @@ func (d *decompressor) close() {
 
 // decompress returns exactly size bytes, in new memory.
 func (d *decompressor) decompress(codec format.CompressionCodec, src []byte, size int) ([]byte, error) {
-	// Snappy's best is 64 bytes from 3.
+	// Snappy expands 3 bytes to 64 at most, so a page that claims a higher ratio is damaged.
 	const snappyRatio = 22
 	errSize := func() error {
 		return fmt.Errorf("a page of %d bytes does not expand to the %d it claims", len(src), size)
@@ -109,7 +111,7 @@ func (d *decompressor) decompress(codec format.CompressionCodec, src []byte, siz
 		if err := d.zstd.Reset(bytes.NewReader(src)); err != nil {
 			return nil, err
 		}
-		// Zstd has no useful best ratio, so memory follows the bytes that really come out.
+		// Zstd's ratio has no useful bound, so the buffer grows with the bytes that really come out, and not to the claimed size.
 		out := bytes.NewBuffer(make([]byte, 0, min(size, zstdWindow)+bytes.MinRead))
 		if _, err := out.ReadFrom(io.LimitReader(d.zstd, int64(size)+1)); err != nil {
 			return nil, err

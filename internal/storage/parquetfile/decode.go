@@ -17,8 +17,9 @@ import (
 // A storedPage has passed its checksum, and its sizes agree with each other.
 type storedPage struct {
 	pageHeader
-	entries int
-	body    []byte
+	entries  int // its values, nulls included
+	encoding format.Encoding
+	body     []byte
 }
 
 // cutPage takes the first page off a column chunk.
@@ -28,12 +29,22 @@ func cutPage(chunk []byte, c *columns.Column) (p storedPage, rest []byte, _ erro
 		return p, nil, fmt.Errorf("page header: %w", err)
 	}
 	chunk = chunk[n:]
-	v1 := p.Type == format.DataPage && p.V1 == plainHeader(p.V1.Values) && p.V2 == headerV2{}
-	v2 := p.Type == format.DataPageV2 && p.V2.Encoding == encodingV2(c) && p.V1 == headerV1{}
-	p.entries = int(p.V1.Values + p.V2.Values)
+	var known bool
+	switch p.Type {
+	case format.DataPage:
+		p.entries, p.encoding = int(p.V1.Values), p.V1.Encoding
+		known = p.V1 == newHeaderV1(p.V1.Values, p.encoding) && (p.encoding == format.Plain || p.encoding == format.RLEDictionary) && p.V2 == headerV2{}
+	case format.DataPageV2:
+		p.entries, p.encoding = int(p.V2.Values), p.V2.Encoding
+		known = p.encoding == encodingV2(c) && p.V1 == headerV1{}
+	case format.DictionaryPage:
+		p.entries, p.encoding = int(p.Dictionary.Values), p.Dictionary.Encoding
+		known = p.encoding == format.Plain && c.Field.Type != columns.Bool && p.V1 == headerV1{} && p.V2 == headerV2{}
+	default:
+	}
 	levels := int64(p.V2.RepetitionBytes) + int64(p.V2.DefinitionBytes)
 	switch {
-	case !v1 && !v2:
+	case !known:
 		return p, nil, fmt.Errorf("a page has type %d, or an encoding, that klease does not write", p.Type)
 	case p.CompressedSize < 0 || int(p.CompressedSize) > len(chunk):
 		return p, nil, fmt.Errorf("a page claims %d of the %d bytes left", p.CompressedSize, len(chunk))
@@ -41,7 +52,7 @@ func cutPage(chunk []byte, c *columns.Column) (p storedPage, rest []byte, _ erro
 		return p, nil, errors.New("a page's levels do not fit it")
 	case p.UncompressedSize > maxGroupBytes:
 		return p, nil, fmt.Errorf("a page of %d bytes is over the limit of %d", p.UncompressedSize, maxGroupBytes)
-	case p.entries < 1 || (c.Repetition == 0 && p.entries > columns.MaxRows):
+	case p.Type != format.DictionaryPage && (p.entries < 1 || c.Repetition == 0 && p.entries > columns.MaxRows):
 		return p, nil, fmt.Errorf("a page claims %d values in at most %d rows", p.entries, columns.MaxRows)
 	}
 	p.body = chunk[:p.CompressedSize]
@@ -59,17 +70,23 @@ func encodingV2(c *columns.Column) format.Encoding {
 }
 
 // A pageDecoder is the inverse of a pageEncoder.
-type pageDecoder struct{ decompressor }
+type pageDecoder struct {
+	decompressor
 
-// decode sets c's page. Its values are new memory.
-func (d *pageDecoder) decode(c *columns.Column, p storedPage, codec format.CompressionCodec, entries *allowance) (err error) {
+	// What the remaining pages of the current batch may still claim.
+	entries        entryBudget
+	fromDictionary int // bytes
+}
+
+// decode sets c's page from the next data page of its chunk. The values are new memory.
+func (d *pageDecoder) decode(c *columns.Column, p storedPage, chunk *chunkReader) (err error) {
 	// Version 2 has its levels before the compressed bytes, and version 1 within them.
 	levels := int(p.V2.RepetitionBytes + p.V2.DefinitionBytes)
 	repetitions, definitions := p.body[:p.V2.RepetitionBytes], p.body[p.V2.RepetitionBytes:levels]
-	if c.Values, err = d.decompress(codec, p.body[levels:], int(p.UncompressedSize)-levels); err != nil {
+	if c.Values, err = d.decompress(chunk.codec, p.body[levels:], int(p.UncompressedSize)-levels); err != nil {
 		return err
 	}
-	if err := entries.spend(p.entries, len(c.Values)); err != nil {
+	if err := d.entries.spend(p.entries, len(c.Values)); err != nil {
 		return err
 	}
 	if p.Type == format.DataPage {
@@ -85,16 +102,19 @@ func (d *pageDecoder) decode(c *columns.Column, p storedPage, codec format.Compr
 	if c.Definition == 0 {
 		c.Definitions = append(c.Definitions, make([]columns.Level, p.entries)...)
 	}
-	if p.Type == format.DataPageV2 {
-		return finishV2(c, p.V2)
-	}
-	if c.Field.Type == columns.Bool {
+	switch {
+	case p.Type == format.DataPageV2:
+		err = finishV2(c, p.V2)
+	case p.encoding == format.RLEDictionary:
+		c.Values, err = chunk.dictionary.lookUp(c.Values, c.Present(), d.fromDictionary)
+		d.fromDictionary -= len(c.Values)
+	case c.Field.Type == columns.Bool:
 		c.Values, err = unpackBooleans(c.Values, c.Present())
 	}
 	return err
 }
 
-// cutLevels returns no levels if their length is wrong.
+// cutLevels takes the levels off the front of a version 1 page. If their length is wrong it returns none, which decodeLevels refuses.
 func cutLevels(body []byte, highest columns.Level) (levels, rest []byte) {
 	if highest == 0 || len(body) < 4 || uint64(binary.LittleEndian.Uint32(body)) > uint64(len(body)-4) {
 		return nil, body
@@ -109,29 +129,10 @@ func decodeLevels(dst, src []byte, highest columns.Level, count int) ([]columns.
 	if width == 0 {
 		count = 0
 	}
-	if !claimsLevels(src, uint64(width), uint64(count)) {
+	if !holdsRuns(src, width, count, 0) {
 		return nil, columns.ErrMismatch
 	}
 	return levelEncodings[width].DecodeLevels(dst, src)
-}
-
-// claimsLevels reports whether the runs in src add up to count. The decoder would make room for whatever they claim.
-func claimsLevels(src []byte, width, count uint64) bool {
-	for len(src) > 0 {
-		header, n := binary.Uvarint(src)
-		run, size := header>>1, uint64(1)
-		if n <= 0 || run == 0 || run > count {
-			return false
-		}
-		if packed := header&1 == 1; packed {
-			run, size = 8*run, width*run
-		}
-		if run > count || size > uint64(len(src)-n) {
-			return false
-		}
-		src, count = src[uint64(n)+size:], count-run
-	}
-	return count == 0
 }
 
 func unpackBooleans(packed []byte, count int) ([]byte, error) {
@@ -157,7 +158,7 @@ func finishV2(c *columns.Column, h headerV2) error {
 	if h.Encoding == format.Plain {
 		return nil
 	}
-	if !claimsDeltas(c.Values, present) {
+	if !holdsDeltas(c.Values, present) {
 		return columns.ErrMismatch
 	}
 	// Sums wrap around, as they do when encoded, so numbers of 32 bits come out right once they are narrowed.
@@ -171,37 +172,4 @@ func finishV2(c *columns.Column, h headerV2) error {
 		}
 	}
 	return err
-}
-
-// claimsDeltas reports whether src is whole blocks of count numbers. The decoder would make room for
-// whatever count it claims, take any width, and pad a block that is cut short.
-func claimsDeltas(src []byte, count int) bool {
-	var head [4]uint64 // numbers in a block, parts in a block, numbers in all, the first number
-	for i := range head {
-		var n int
-		if head[i], n = binary.Uvarint(src); n <= 0 || (i < 3 && (head[i] == 0 || head[i] > columns.MaxRows)) {
-			return false
-		}
-		src = src[n:]
-	}
-	parts, partSize := int(head[1]), int(head[0]/head[1])
-	if int(head[2]) != count || partSize == 0 {
-		return false
-	}
-	for count--; count > 0; {
-		_, n := binary.Uvarint(src) // the least delta
-		if n <= 0 || len(src)-n < parts {
-			return false
-		}
-		widths := src[n : n+parts]
-		src = src[n+parts:]
-		for ; len(widths) > 0 && count > 0; widths, count = widths[1:], count-partSize {
-			size := partSize * int(widths[0]) / 8
-			if widths[0] > 64 || size > len(src) {
-				return false
-			}
-			src = src[size:]
-		}
-	}
-	return true
 }

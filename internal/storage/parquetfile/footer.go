@@ -20,7 +20,7 @@ const (
 	blankChecksum = "00000000"
 )
 
-// A footer is the part of format.FileMetaData that is written, at a quarter of the memory.
+// A footer is the part of format.FileMetaData that is written. It takes a quarter of the memory of the whole.
 type footer struct {
 	Version      int32                  `thrift:"1,required"`
 	Schema       []format.SchemaElement `thrift:"2,required"`

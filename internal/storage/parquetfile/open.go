@@ -2,6 +2,7 @@ package parquetfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -46,11 +47,15 @@ type storedGroup struct {
 }
 
 type storedChunk struct {
-	Codec      format.CompressionCodec `thrift:"4,required"`
-	Size       int64                   `thrift:"7,required"`
-	Offset     int64                   `thrift:"9,required"`
-	Statistics statistics              `thrift:"12,optional"`
+	Codec            format.CompressionCodec `thrift:"4,required"`
+	Size             int64                   `thrift:"7,required"`
+	Offset           int64                   `thrift:"9,required"`
+	DictionaryOffset int64                   `thrift:"11,optional"`
+	Statistics       statistics              `thrift:"12,optional"`
 }
+
+// start returns where the chunk's first page is: its dictionary, if it has one.
+func (c storedChunk) start() int64 { return cmp.Or(c.DictionaryOffset, c.Offset) }
 
 func (m *storedFooter) lookup(key string) string {
 	for _, kv := range m.KeyValues {
@@ -61,8 +66,8 @@ func (m *storedFooter) lookup(key string) string {
 	return ""
 }
 
-// Open reads the footer, which takes one read, or two if it is over 64 KiB. It gives parse the metadata
-// before it checks anything else, as that may say that the file is of a newer kind, with other checks.
+// Open reads the footer, which takes one read, or two if it is over 64 KiB. It calls parse with the metadata
+// before it checks anything else, so that a file of a newer version is reported as that, and not as damaged.
 func Open(source Source, parse func(metadata string) error) (*File, error) {
 	data, err := footerBytes(source)
 	if err != nil {
@@ -147,8 +152,8 @@ func checkGroups(groups []storedGroup, leaves int, end int64) error {
 		}
 		limit := min(end, at+maxGroupBytes)
 		for _, c := range g.Chunks {
-			if m := c.Metadata; m.Offset != at || m.Size <= 0 || m.Size > limit-at {
-				return Damaged("row group %d has %d bytes at %d, out of place", i, m.Size, m.Offset)
+			if m := c.Metadata; m.start() != at || m.Size <= 0 || m.Size > limit-at {
+				return Damaged("row group %d has %d bytes at %d, out of place", i, m.Size, m.start())
 			}
 			at += c.Metadata.Size
 		}

@@ -16,12 +16,13 @@ import (
 // pageHeader is the part of format.PageHeader that is used. Its fields are required, so that
 // one lost to damage is missed: a page's checksum does not cover its header.
 type pageHeader struct {
-	Type             format.PageType `thrift:"1,required"`
-	UncompressedSize int32           `thrift:"2,required"`
-	CompressedSize   int32           `thrift:"3,required"`
-	CRC              int32           `thrift:"4,required"`
-	V1               headerV1        `thrift:"5,optional"`
-	V2               headerV2        `thrift:"8,optional"`
+	Type             format.PageType  `thrift:"1,required"`
+	UncompressedSize int32            `thrift:"2,required"`
+	CompressedSize   int32            `thrift:"3,required"`
+	CRC              int32            `thrift:"4,required"`
+	V1               headerV1         `thrift:"5,optional"`
+	Dictionary       headerDictionary `thrift:"7,optional"`
+	V2               headerV2         `thrift:"8,optional"`
 }
 
 type headerV1 struct {
@@ -31,7 +32,12 @@ type headerV1 struct {
 	RepetitionEncoding format.Encoding `thrift:"4,required"`
 }
 
-// Version 2 pages are only read. They are in the raw segments of the first release.
+type headerDictionary struct {
+	Values   int32           `thrift:"1,required"`
+	Encoding format.Encoding `thrift:"2,required"`
+}
+
+// Version 2 pages are only read. The first release (407bae7) wrote them, and its files must always open.
 type headerV2 struct {
 	Values          int32           `thrift:"1,required"`
 	Nulls           int32           `thrift:"2,required"`
@@ -41,8 +47,8 @@ type headerV2 struct {
 	RepetitionBytes int32           `thrift:"6,required"`
 }
 
-func plainHeader(values int32) headerV1 {
-	return headerV1{Values: values, Encoding: format.Plain, DefinitionEncoding: format.RLE, RepetitionEncoding: format.RLE}
+func newHeaderV1(values int32, encoding format.Encoding) headerV1 {
+	return headerV1{Values: values, Encoding: encoding, DefinitionEncoding: format.RLE, RepetitionEncoding: format.RLE}
 }
 
 // A pageEncoder turns pages into their stored form. A wide table has more pages than rows, so it allocates nothing.
@@ -55,7 +61,7 @@ type pageEncoder struct {
 	levels, runs []byte
 }
 
-// appendBody appends the body of c's page to dst, and sets the header that goes before it. It uses the page up.
+// appendBody appends the body of c's page to dst, and sets the header that goes before it. It may overwrite c's values.
 func (e *pageEncoder) appendBody(dst []byte, c *columns.Column) ([]byte, error) {
 	e.levels = e.levels[:0]
 	if err := e.addLevels(c.Repetitions, c.Repetition); err != nil {
@@ -72,7 +78,7 @@ func (e *pageEncoder) appendBody(dst []byte, c *columns.Column) ([]byte, error) 
 	dst = e.appendCompressed(dst, e.levels, c.Values)
 	e.header = pageHeader{
 		Type: format.DataPage, UncompressedSize: int32(len(e.levels) + len(c.Values)), CompressedSize: int32(len(dst) - start),
-		CRC: int32(crc32.ChecksumIEEE(dst[start:])), V1: plainHeader(int32(len(c.Definitions))),
+		CRC: int32(crc32.ChecksumIEEE(dst[start:])), V1: newHeaderV1(int32(len(c.Definitions)), format.Plain),
 	}
 	if e.thrift == nil {
 		e.thrift = thrift.NewEncoder(new(thrift.CompactProtocol).NewWriter(&e.headerBytes))

@@ -40,7 +40,7 @@ func appendSchema(schema []format.SchemaElement, siblings []*columns.Column) []f
 	return schema
 }
 
-// elementOf gives each logical type its older name too, which is all that some readers know.
+// elementOf returns a field's schema element. It sets the deprecated converted type beside the logical type, since some readers know only that.
 func elementOf(f *columns.Field) format.SchemaElement {
 	e := format.SchemaElement{Name: f.Name, RepetitionType: thrift.New(format.Optional)}
 	if f.Required {

@@ -16,8 +16,8 @@ const (
 
 // unmarshalThrift decodes the structure at the start of data, and returns its size. Strings in v point into data.
 //
-// The decoder makes a list as long as the data says and nests as deep as the data goes,
-// so it is only given what walkThrift has been through.
+// parquet-go's decoder allocates any list length that the data claims, and has no limit on nesting,
+// so walkThrift checks the data first.
 func unmarshalThrift[T pageHeader | storedFooter](data []byte, v *T) (int, error) {
 	var protocol thrift.CompactProtocol
 	r := protocol.NewReaderFromBytes(data)

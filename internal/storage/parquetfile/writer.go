@@ -16,7 +16,7 @@ import (
 // storedBytes holds a row group and the batch that takes it over its limit.
 const storedBytes = groupBytes + 1<<20
 
-// idleWriters lends buffers from one file to the next. Nothing else carries over.
+// idleWriters keeps released Writers, so that the next file reuses their buffers. Nothing else carries over.
 var idleWriters = sync.Pool{New: func() any {
 	return &Writer{out: bufio.NewWriterSize(nil, 64<<10), stored: make([]byte, 0, storedBytes)}
 }}
@@ -37,7 +37,7 @@ type Writer struct {
 	pages  []span // batch by batch
 	chunks []chunk
 
-	swollen bool // by a large row
+	oversized bool // a large row has grown the buffers, so they are not kept for the next file
 }
 
 // A chunk is one column of the open row group.
@@ -73,7 +73,7 @@ func NewWriter(out io.Writer, fields []columns.Field, c Compression) (*Writer, e
 // Batch returns the columns to fill. Rows are ended through the Writer.
 func (w *Writer) Batch() *columns.Batch { return w.batch }
 
-// EndRow ends the open row, and writes what is due.
+// EndRow ends the open row, and ends the batch and the row group if they are full.
 func (w *Writer) EndRow(ctx context.Context) error {
 	if err := w.batch.EndRow(); err != nil || !w.batch.Full() {
 		return err
@@ -113,14 +113,14 @@ func (w *Writer) endBatch(ctx context.Context) error {
 	if err := ctx.Err(); err != nil || w.batch.Rows() == 0 {
 		return err
 	}
-	w.swollen = w.swollen || w.batch.Bytes() > groupBytes
+	w.oversized = w.oversized || w.batch.Bytes() > groupBytes
 	if w.batch.Bytes() > maxBatchBytes {
 		return fmt.Errorf("a row takes about %d bytes, over the limit of %d", w.batch.Bytes(), maxBatchBytes)
 	}
 	if err := w.batch.CheckPages(); err != nil {
 		return err
 	}
-	entries := allowance(MaxSparseEntries)
+	entries := entryBudget(MaxSparseEntries)
 	for i, c := range w.batch.Leaves {
 		err := w.addPage(&w.chunks[i], c)
 		if err == nil {
@@ -221,7 +221,7 @@ func (w *Writer) resetGroup() {
 // Release offers the buffers to the next Writer, in whatever state this one ended. It is called once,
 // and neither the Writer nor its columns may be used afterwards.
 func (w *Writer) Release() {
-	if w.swollen {
+	if w.oversized {
 		return
 	}
 	w.out.Reset(nil)
