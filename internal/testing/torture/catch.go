@@ -111,7 +111,7 @@ func (p plant) catch(ctx context.Context, o options, root, dir string) (string, 
 	if p.under != nil {
 		p.under(&o)
 	}
-	// The seed fixes the choices and not the timing, so a short run that misses gets longer ones after it.
+	// The seed fixes the random choices and not the timing, so a short run that misses the bug is followed by longer ones.
 	for _, o.duration = range []time.Duration{8 * time.Second, 20 * time.Second, time.Minute} {
 		files := filepath.Join(dir, o.duration.String())
 		if err := os.Mkdir(files, 0o750); err != nil {

@@ -30,13 +30,13 @@ import (
 type cluster interface {
 	start(context.Context) (brokers []string, err error)
 
-	// faults returns those that this kind of cluster can suffer. The first, if any, moves the leaders.
+	// faults returns the faults that this kind of cluster supports. The first, if there is one, moves partition leaders.
 	faults(*kadm.Client) []fault
 
 	// restart takes a broker down, chosen by n, and returns when it is back.
 	restart(ctx context.Context, n int) error
 
-	// stop may follow a start that failed.
+	// stop may be called after a start that failed.
 	stop() error
 }
 
@@ -64,7 +64,7 @@ func createTopics(ctx context.Context, admin *kadm.Client, partitions int32, set
 	return err
 }
 
-// groups returns those that have members and read the topic.
+// groups returns the consumer groups that have members and read the topic.
 func (o options) groups() []string {
 	groups := []string{history.Leases}
 	if !o.controlled {
@@ -169,7 +169,7 @@ func limitByPartition(c *kfake.Cluster) {
 	})
 }
 
-// limitMetadata has kfake refuse the commits that the proxy has spoilt, as Apache Kafka does. kfake itself has no limit.
+// limitMetadata makes kfake refuse the oversized commit metadata that the proxy adds, as Apache Kafka does. kfake itself has no limit.
 func limitMetadata(c *kfake.Cluster) {
 	for partition := range int32(maxPartitions) {
 		spoilt := func(p kmsg.OffsetCommitRequestTopicPartition) bool {

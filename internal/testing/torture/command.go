@@ -12,12 +12,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/klease-io/klease/internal/testing/released"
 	"github.com/klease-io/klease/internal/testing/torture/history"
 	"github.com/klease-io/klease/internal/testing/torture/worker"
 )
 
-// buildCommand builds klease, if the run needs it, and the released one for an upgrade.
+// buildCommand builds klease, if the run needs it.
 func (t *trial) buildCommand(ctx context.Context) error {
 	if t.commands == 0 && t.prune == 0 {
 		return nil
@@ -32,10 +31,7 @@ func (t *trial) buildCommand(ctx context.Context) error {
 			return fmt.Errorf("building the command: %w\n%s", err, out)
 		}
 	}
-	if t.upgrade {
-		t.released, err = released.Build(ctx)
-	}
-	return err
+	return nil
 }
 
 // environment keeps the user's own settings and credentials from the children, and leads them to the run's MinIO alone.
@@ -53,9 +49,6 @@ func (t *trial) environment() []string {
 func (t *trial) startCommands() error {
 	for n := t.workers + 1; n <= t.workers+t.commands; n++ {
 		c := &child{program: t.klease, arguments: t.arguments(n), env: t.environment(), log: t.log, spec: t.spec(n)}
-		if t.upgrade {
-			c.program = t.released
-		}
 		if t.controlled {
 			c.desk = &desk{trial: t, worker: n}
 		}
@@ -67,7 +60,8 @@ func (t *trial) startCommands() error {
 	return nil
 }
 
-// foundNoBroker reads one life's part of a command's log. Only a command that has yet to join its group may give up on the brokers.
+// foundNoBroker reports whether a command's log, from that byte on, shows that it exited for want of a broker.
+// Only a command that has yet to join its group is allowed to.
 func foundNoBroker(path string, from int64) bool {
 	log, err := os.ReadFile(path)
 	if err != nil {
@@ -77,7 +71,7 @@ func foundNoBroker(path string, from int64) bool {
 	return !strings.Contains(said, "joining group") && !strings.Contains(said, "msg=published") && regexp.MustCompile(`(?m)^klease: .*cannot reach a broker`).MatchString(said)
 }
 
-// reviveCommands starts those again that found no broker, as a supervisor would.
+// reviveCommands restarts the commands that exited because they found no broker, as a supervisor would.
 func (t *trial) reviveCommands() (err error) {
 	for _, c := range t.children[t.workers:] {
 		c.mu.Lock()
@@ -99,7 +93,7 @@ func (t *trial) arguments(n int) []string {
 		"--spill-dir", t.dir, "--segment-age", fmt.Sprint(400+100*n, "ms"), "--log-level", "debug",
 		"-X", fmt.Sprint("session.timeout.ms=", worker.SessionTimeout.Milliseconds()),
 		"-X", fmt.Sprint("heartbeat.interval.ms=", worker.SessionTimeout.Milliseconds()/10))
-	args = append(args, map[worker.Protocol][]string{ // Cooperative is the default of each version, whose assignors must then agree.
+	args = append(args, map[worker.Protocol][]string{ // Cooperative is the default.
 		worker.Eager:  {"-X", "partition.assignment.strategy=range"},
 		worker.KIP848: {"-X", "group.protocol=consumer"},
 	}[t.protocol]...)
@@ -129,7 +123,7 @@ func (t *trial) observeCommits(ctx context.Context) {
 	}
 }
 
-// verify has the command read all that is in the store, whichever process and version wrote it.
+// verify has the command read all that is in the store, whichever process wrote it.
 func (t *trial) verify(ctx context.Context) error {
 	if t.klease == "" {
 		return nil

@@ -20,7 +20,7 @@ const (
 	lanes        = 5 // jobs under way at a time
 	longestRange = 1500
 
-	// jobPatience is short of a freeze or a black hole, so that a job is often repeated while its first run goes on.
+	// jobPatience is shorter than a freeze or a black hole, so that a job is often repeated while its first run goes on.
 	jobPatience = 2 * time.Second
 )
 
@@ -46,7 +46,7 @@ func (c *controller) run(ctx context.Context) {
 		c.asking.Go(func() { c.lane(ctx, lane, c.random(uint64(200+lane))) })
 	}
 	for pause(ctx, 300*time.Millisecond) {
-		listed, _ := c.admin.ListEndOffsets(ctx, worker.Topic) // Ends that are old only make ranges shorter.
+		listed, _ := c.admin.ListEndOffsets(ctx, worker.Topic) // After an error the old end offsets stay, which only makes ranges shorter.
 		c.mu.Lock()
 		listed.Each(func(end kadm.ListedOffset) {
 			if end.Err == nil {
@@ -66,7 +66,7 @@ func (c *controller) lane(ctx context.Context, lane int, random *rand.Rand) {
 		}
 		var next map[int32]int64
 		for try := 0; next == nil && pause(ctx, time.Duration(min(try, 1))*50*time.Millisecond); try++ {
-			// A partition mostly stays with one worker, whose consumer is then warm, and whose memory of the chain is often stale.
+			// A partition mostly stays with one worker, so that its consumer is reused and its cached end of the chain is often stale.
 			all := len(c.children)
 			n := 1 + int(job.Partitions()[0])%all
 			if try > 0 || random.IntN(4) == 0 {
@@ -105,7 +105,7 @@ func (c *controller) plan(random *rand.Rand) worker.Job {
 	return job
 }
 
-// firstResult returns where the chains end by the first of the workers to finish job, or nil if none does in time.
+// firstResult gives job to the workers, and returns the chains' ends as the first to finish reports them. It returns nil if none finishes in time.
 func (c *controller) firstResult(ctx context.Context, job worker.Job, takers []int) map[int32]int64 {
 	results := make(chan map[int32]int64, len(takers))
 	for _, n := range takers {

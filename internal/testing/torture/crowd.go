@@ -18,7 +18,7 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/worker"
 )
 
-// The crowd is the further topics of -topics. The evidence numbers all their partitions in one row.
+// The crowd is the extra topics that -topics adds. In the evidence their partitions are numbered as if they were one topic's.
 const crowdPartitions = 2
 
 func crowdPartition(topic int, partition int32) int32 {
@@ -39,7 +39,7 @@ func (t *trial) feedCrowd(ctx context.Context, random *rand.Rand, faultsOver <-c
 		return err
 	}
 	defer client.Close()
-	defer context.AfterFunc(ctx, client.Close)() // A record that has been sent does not heed ctx.
+	defer context.AfterFunc(ctx, client.Close)() // Once a record has been sent, only closing the client stops the wait for its answer.
 	for pause(ctx, 100*time.Millisecond) {
 		var records []*kgo.Record
 		topics := random.Perm(t.topics)[:min(3, t.topics)]

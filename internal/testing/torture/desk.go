@@ -16,13 +16,13 @@ import (
 	"github.com/klease-io/klease/segment"
 )
 
-// A desk speaks the lines of docs/worker.md with one `klease worker`, through all its lives.
+// A desk sends assignments to one `klease worker` and reads its answers, as docs/worker.md describes. It outlives the worker's restarts.
 type desk struct {
 	*trial
 	worker int
 
 	mu    sync.Mutex
-	input io.Writer // of the present life
+	input io.Writer // the standard input of the current process
 	open  map[int64]errand
 }
 
@@ -42,7 +42,7 @@ type answer struct {
 	Next     map[int32]int64
 }
 
-// ask returns where the chains end, or nil if the job has failed or takes too long. It goes on regardless.
+// ask returns where the chains end, or nil if the job has failed or takes too long. A job that takes too long is not stopped.
 func (d *desk) ask(ctx context.Context, job worker.Job) map[int32]int64 {
 	id, e := d.errands.Add(1), errand{job, make(chan map[int32]int64, 1)}
 	assignment, _ := json.Marshal(struct { // Numbers and strings always encode.
@@ -79,7 +79,7 @@ func (d *desk) attach(input io.Writer) {
 	}
 }
 
-// listen returns at the end of one life's output.
+// listen reads the output of one process until it ends.
 func (d *desk) listen(life int, output io.Reader) {
 	add := func(e history.Event) {
 		e.Worker, e.Life = d.worker, life

@@ -16,9 +16,7 @@ import (
 // gather fills in the evidence, once the workers are gone.
 func (t *trial) gather(ctx context.Context, e *check.Evidence) (err error) {
 	e.Controlled, e.Unproxied, e.LateCommits, e.PruneAge, e.Wanted = t.controlled, t.commands > 0, t.lateCommits, t.prune, t.wanted()
-	if e.Turns = t.turns; t.upgrade {
-		e.Upgraded = t.commands
-	}
+	e.Turns = t.turns
 	if t.witness == nil {
 		if t.witness, err = startWitness(t.brokers, worker.Topic, asItIs); err != nil {
 			return err
@@ -83,7 +81,6 @@ func (o options) wanted() map[string]int {
 	want(o.restartsMinIO(), minioKilled)
 	want(o.commands > 0, check.CommandSegment)
 	want(o.commands > 0 && o.controlled, check.ResultGiven)
-	want(o.upgrade, check.OldToNew, check.NewToOld)
 	want(o.retention, check.RecordExpired, check.BatchPastGap)
 	want(o.compaction, check.RecordCompacted, check.BatchCompacted)
 	want(o.retry, check.HandledAtOnce, check.HandledLast, check.DeadLetter)

@@ -19,13 +19,13 @@ import (
 const (
 	maxPartitions = 16
 
-	// settledAfter is how long a process takes to get partitions, when its last life's session must first run out.
+	// settledAfter is how long a restarted process takes to get partitions, when the session of the killed one must first time out.
 	settledAfter = worker.SessionTimeout + 2*time.Second
 
 	minioKilled = "MinIO restart by kill -9"
 )
 
-// A fault returns when it is over. One that did not come about gives errMissed, and is not counted.
+// A fault returns when it is over. One that could not be applied returns errMissed, and is not counted.
 type fault struct {
 	name  string
 	apply func(context.Context) error
@@ -40,9 +40,6 @@ func (t *trial) applyFaults(ctx context.Context) error {
 		pause(ctx, t.duration)
 		return ctx.Err()
 	})
-	if t.upgrade {
-		all.Go(func() error { return t.rollUpgrade(ctx) })
-	}
 	if t.prune > 0 {
 		all.Go(func() error { return t.pruneOften(ctx) })
 	}
@@ -126,7 +123,7 @@ func (t *trial) spread(ctx context.Context, random *rand.Rand, n int, name strin
 	return nil
 }
 
-// victim locks a child that no other fault has. Unless any will do, it prefers one that has had time to get to work.
+// victim locks a child that no other fault is using. Unless anyWillDo is set, it prefers one that has had time to get partitions.
 func (t *trial) victim(random *rand.Rand, anyWillDo bool) *child {
 	for ; ; anyWillDo = true {
 		for _, i := range random.Perm(len(t.children)) {
@@ -141,7 +138,7 @@ func (t *trial) victim(random *rand.Rand, anyWillDo bool) *child {
 	}
 }
 
-// deal applies faults one at a time for the duration. It shuffles them like cards, so that each comes up.
+// deal applies faults one at a time for the duration. Each round has every fault once, in random order.
 func (t *trial) deal(ctx context.Context, random *rand.Rand, maxGap time.Duration, deck []fault) error {
 	for end := time.Now().Add(t.duration); ; {
 		for _, i := range random.Perm(len(deck)) {
@@ -185,7 +182,7 @@ func (t *trial) strangers(random *rand.Rand) []fault {
 		stay := scale(t.rebalances, random.Float64())
 		var visits errgroup.Group
 		for _, group := range t.groups() {
-			if group != history.Leases || !t.turns { // A member would keep chosen partitions from committing.
+			if group != history.Leases || !t.turns { // Kafka refuses commits from outside a group that has a member, and turns commit from outside.
 				visits.Go(func() error { return t.visit(ctx, group, stay) })
 			}
 		}
@@ -199,7 +196,7 @@ func (t *trial) visit(ctx context.Context, group string, stay time.Duration) err
 	waiting, joined := context.WithCancel(ctx)
 	defer joined()
 	client, err := newClient(t.brokers, kgo.WithContext(ctx), kgo.ConsumerGroup(group), kgo.ConsumeTopics(worker.Topic), kgo.DisableAutoCommit(),
-		kgo.ClientID("klease"), // With another, a command would not begin a new output beside it.
+		kgo.ClientID("klease"), // With another client ID, a command would refuse to start a new output in this group.
 		t.protocol.Option(), kgo.MaxConcurrentFetches(0), kgo.SessionTimeout(worker.SessionTimeout),
 		kgo.HeartbeatInterval(worker.SessionTimeout/10), kgo.RebalanceTimeout(t.rebalanceTimeout()),
 		kgo.OnPartitionsAssigned(func(context.Context, *kgo.Client, map[string][]int32) { joined() }))
@@ -217,7 +214,7 @@ func (t *trial) clusterFaults() []fault {
 	return mayMiss(append(t.cluster.faults(t.admin), fault{"partition added", t.addPartition}))
 }
 
-// mayMiss forgives the faults' errors: around a restart, the cluster may be in no state to oblige.
+// mayMiss ignores the faults' errors, since the cluster may refuse requests around a restart.
 func mayMiss(deck []fault) []fault {
 	for i, f := range deck {
 		deck[i].apply = func(ctx context.Context) error {
@@ -232,7 +229,7 @@ func mayMiss(deck []fault) []fault {
 	return deck
 }
 
-// restartGap is longer for a single broker, since the other faults find no work to harm while it is down.
+// restartGap is longer for a single broker, since no work goes on for the other faults to disturb while it is down.
 func (o options) restartGap() time.Duration {
 	if o.kafka == 1 {
 		return 3 * time.Minute
@@ -251,7 +248,7 @@ func (t *trial) brokerFaults(random *rand.Rand) []fault {
 	}}}
 }
 
-// restartsMinIO spares the commands, which rightly exit if the store is away as they start.
+// restartsMinIO reports whether the run restarts MinIO. One with commands does not, as they rightly exit if the store is down when they start.
 func (o options) restartsMinIO() bool { return o.minio && !o.noFaults && o.commands == 0 }
 
 // minioFaults alternate between kill -9 and a clean stop.

@@ -38,7 +38,7 @@ func moduleRoot(ctx context.Context) (string, error) {
 	return strings.TrimSpace(string(out)), nil
 }
 
-// services is never interrupted, or it could leave a process that its stop does not know of.
+// services runs services.sh. It is never interrupted, since that could leave a process that the script's stop does not know of.
 func (k *kafka) services(args ...string) (string, error) {
 	minio := "0"
 	if k.minio {

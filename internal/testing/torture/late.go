@@ -14,7 +14,7 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/worker"
 )
 
-// landLateCommits makes rounds of late commits for the duration, and a few more if none could be judged.
+// landLateCommits runs rounds of late commits for the duration, and a few more if none of them moved an offset back.
 func (t *trial) landLateCommits(ctx context.Context) error {
 	random, end := t.random(15), time.Now().Add(t.duration)
 	for judged, spare := false, 5; spare > 0; {
@@ -37,7 +37,7 @@ type lateCommit struct {
 }
 
 // lateRound holds back a commit of each worker to each group while later ones are accepted. Then the producers
-// fall silent, so that no new mark can hide the harm, and the commits land. The other faults wait meanwhile,
+// stop, so that no new mark can hide the harm, and the held commits go to the broker. The other faults wait meanwhile,
 // since the promise is for a consumer that keeps its partition and can reach the coordinator.
 func (t *trial) lateRound(ctx context.Context, random *rand.Rand) (judged bool) {
 	t.calm.Lock()
@@ -48,8 +48,8 @@ func (t *trial) lateRound(ctx context.Context, random *rand.Rand) (judged bool) 
 
 	t.source.silence.Lock()
 	defer t.source.silence.Unlock()
-	_, _ = t.awaitEnds(ctx, 10*time.Second)            // If they are slow, a new mark may do the mending.
-	pause(ctx, scale(6*time.Second, random.Float64())) // One look after the retry must not be enough.
+	_, _ = t.awaitEnds(ctx, 10*time.Second)            // If the workers are slow, a new mark may be what restores the offset.
+	pause(ctx, scale(6*time.Second, random.Float64())) // The delay is random, so that a client which checks its commit only once after the retry is caught.
 
 	var landing sync.WaitGroup
 	var some atomic.Bool
@@ -91,7 +91,7 @@ func (t *trial) holdCommits(ctx context.Context) (held []lateCommit) {
 	return held
 }
 
-// land reports whether the commit moved an offset back, and its sender stayed to answer for it.
+// land sends a held commit to the broker. It reports whether that moved an offset back while the sender still had the partition.
 func (t *trial) land(ctx context.Context, late lateCommit) bool {
 	before, err := t.committed(ctx, late.Group, worker.Topic)
 	if accepted := late.Land(); !accepted || err != nil {

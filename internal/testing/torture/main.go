@@ -26,7 +26,6 @@ type options struct {
 	workers, commands        int
 	topics                   int // beside the main one
 	backlog                  int // MiB
-	upgrade                  bool
 	kafka                    int // brokers; 0 is kfake
 	minio                    bool
 	port                     int
@@ -35,7 +34,7 @@ type options struct {
 	typed, controlled, turns bool
 	static, retry            bool
 	retention, compaction    bool
-	prune                    time.Duration // the age from which segments go
+	prune                    time.Duration // the age at which segments are pruned
 	leaderMoves, rebalances  time.Duration // the longest gap between two, on top of the other faults
 	noFaults, lateCommits    bool
 	keep, plants             bool
@@ -84,7 +83,6 @@ func parse(args []string) (o options, err error) {
 	flags.IntVar(&o.workers, "workers", 4, "processes, from 3 to 32")
 	flags.IntVar(&o.commands, "commands", 0, "processes of klease run beside them, or with -controller of klease worker; up to 8")
 	flags.IntVar(&o.topics, "topics", 0, "have each worker store this many further topics, through the same connections and groups; up to 1000")
-	flags.BoolVar(&o.upgrade, "upgrade", false, "the -commands begin as the released klease, are replaced one at a time, and then back again")
 	flags.IntVar(&o.kafka, "kafka", 0, "start Apache Kafka with this many `brokers`, 1 or 3 (default kfake)")
 	flags.BoolVar(&o.minio, "minio", false, "store on MinIO and not in a folder; needs -kafka")
 	flags.IntVar(&o.port, "port", 21000, "the first of 40 ports on 127.0.0.1, or with -plants of 160")
@@ -124,18 +122,12 @@ func parse(args []string) (o options, err error) {
 		return o, errors.New("-commands must be from 0 to 8")
 	case o.topics < 0 || o.topics > 1000:
 		return o, errors.New("-topics must be from 0 to 1000")
-	case o.topics > 0 && (o.controlled || o.turns || o.upgrade):
-		return o, errors.New("-topics rules out -controller, -turns and -upgrade")
-	case o.upgrade && o.commands < 2:
-		return o, errors.New("-upgrade needs -commands 2 or more")
-	case o.upgrade && (o.typed || o.controlled || o.minio):
-		return o, errors.New("-upgrade rules out -typed, -controller and -minio")
+	case o.topics > 0 && (o.controlled || o.turns):
+		return o, errors.New("-topics rules out -controller and -turns")
 	case o.retry && (o.retention || o.compaction):
 		return o, errors.New("-retry rules out -retention and -compaction")
 	case o.prune != 0 && o.prune < 2*time.Second:
 		return o, errors.New("-prune must be 2s or more, for the harness to read each segment first")
-	case o.prune > 0 && o.upgrade:
-		return o, errors.New("-prune rules out -upgrade")
 	case o.turns && o.lateCommits:
 		return o, errors.New("-turns rules out -late-commits")
 	case o.kafka != 0 && o.kafka != 1 && o.kafka != 3:
@@ -166,7 +158,7 @@ func parse(args []string) (o options, err error) {
 
 func (o options) random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(o.seed, stream)) }
 
-// orOneIn returns n, or if that is zero, how many times every fits into the duration.
+// orOneIn returns n if it is not zero, and otherwise the duration divided by every.
 func (o options) orOneIn(n int, every time.Duration) int {
 	if n > 0 {
 		return n

@@ -17,7 +17,7 @@ type plant struct {
 	inCommand bool // it is in the klease command, and not in the harness's workers
 	slow      bool // it is planted only when asked for by name
 
-	// under, if set, chooses the groups and the faults that bring the bug out. Without it the groups
+	// under, if set, chooses the groups and the faults that expose the bug. Without it the groups
 	// are cooperative, and the cluster is left alone.
 	under func(*options)
 
@@ -27,7 +27,7 @@ type plant struct {
 
 type edit struct{ from, to string }
 
-// eagerWithLeaderMoves has leaders moved and periods of ownership ended, both all the time.
+// eagerWithLeaderMoves keeps partition leaders moving and keeps partitions being revoked, throughout the run.
 func eagerWithLeaderMoves(o *options) {
 	o.protocol, o.leaderMoves, o.rebalances = worker.Eager, 2*time.Second, 400*time.Millisecond
 	o.calmWorkers = true // A member that is dead or cut off holds a rebalance up for seconds.
@@ -44,10 +44,10 @@ func plants() []plant {
 		edits: []edit{{"range chain.Places[:len(chain.Places)-1]", "range chain.Places[min(1, len(chain.Places)-1):len(chain.Places)-1]"}},
 		under: func(o *options) { o.prune, o.calmWorkers = 2*time.Second, true },
 	}, {
-		name: "a writer that takes a pruned name for free", rule: check.Chain, file: "segment/link.go",
+		name: "a writer that takes a pruned name for free", rule: check.Chain, file: "internal/storage/files/publish.go",
 		edits: []edit{
-			{"err := a.checkLink(ctx, chain, after, info)", "var err error"},
-			{"late, err = a.retract(patient, chain, after, info)", ""},
+			{"err := r.checkLink(ctx, l, known.recalled)", "var err error"},
+			{"err = r.confirm(ctx, l)", "_ = r"},
 		},
 		under: func(o *options) { o.prune, o.controlled, o.freezes, o.kills = 2*time.Second, true, 3, 1 },
 	}, {
@@ -76,10 +76,6 @@ func plants() []plant {
 		edits: []edit{{"	if j.Partitions != nil {", "for i, s := range r.Segments { r.Segments[i].Rows = s.End - s.Start }\nif j.Partitions != nil {"}},
 		under: func(o *options) { o.controlled, o.commands, o.calmWorkers = true, 2, true },
 	}, {
-		name: "an upgrade with no way back", rule: check.Upgrade, or: check.NoSurprise, file: "segment/info.go", inCommand: true, slow: true,
-		edits: []edit{{"	if i.Rows > 0 {\n		s.FirstTimestamp,", "s.Version = layout.TypedVersion\nif i.Rows > 0 {\ns.FirstTimestamp,"}},
-		under: func(o *options) { o.upgrade, o.commands, o.calmWorkers = true, 2, true },
-	}, {
 		name: "an upload taken for done while MinIO is away", rule: check.WriteOnce, file: "segment/s3/create.go", slow: true,
 		edits: []edit{{"if exists = err == nil; exists &&", "if exists = err == nil; !exists && status(err) == 0 || exists &&"}},
 		under: func(o *options) { o.kafka, o.minio, o.calmWorkers = 1, true, true },
@@ -94,7 +90,7 @@ func plants() []plant {
 			{"	for id, commit := range marks {\n		positions[id]", "if m.sent == nil { m.sent = positions }\npositions = m.sent\nfor id, commit := range marks {\npositions[id]"},
 		},
 	}, {
-		// An answer goes to whoever reads the partition by then, wherever that one stands.
+		// A fetch response is given to the partition's current reader, whatever offset that reader is at.
 		name: "an answer taken for another offset", rule: check.ExactlyOnce, or: check.NoSkip, under: eagerWithLeaderMoves,
 		file: "internal/consumer/fetcher/answer.go",
 		edits: []edit{
@@ -103,7 +99,7 @@ func plants() []plant {
 		},
 	}, {
 		name: "a mark before the publish", rule: check.CommitStored, file: "segment/publish.go",
-		edits: []edit{{"ours, err = s.archive.publish(", "_ = claim.Mark(d.info.Start, d.info.End)\ns.inner.CommitSoon()\nours, err = s.archive.publish("}},
+		edits: []edit{{"err = a.run(ctx)", "_ = claim.Mark(d.info.Start, d.info.End)\np.lease.CommitSoon()\nerr = a.run(ctx)"}},
 	}, {
 		name: "an overwriting store", rule: check.ExactlyOnce, overwrite: true,
 	}, {

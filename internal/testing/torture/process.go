@@ -41,18 +41,18 @@ func runWorker(ctx context.Context) error {
 	return worker.Run(ctx, spec, logger.With("life", spec.Life))
 }
 
-// A child is one worker or command, through all its lives.
+// A child is one worker or command, across its restarts. Each process that it runs as is a life.
 type child struct {
 	arguments, env []string
 	proxy          *proxy.Proxy // nil for the klease command
 	desk           *desk        // nil unless it is `klease worker`
 	log            *history.Log
 
-	mu      sync.Mutex // held through a fault; one that has trial.calm to itself needs none
+	mu      sync.Mutex // held during a fault, unless the fault has write-locked trial.calm
 	program string
 	spec    worker.Spec
 	life    *life     // nil before the first
-	woke    time.Time // from its last start or freeze
+	woke    time.Time // when it last started, or resumed after a freeze
 }
 
 type life struct {
@@ -114,7 +114,7 @@ func (c *child) broke(how string) {
 	c.log.Add(history.Event{Kind: history.Broke, Worker: c.spec.Worker, Text: how})
 }
 
-// signal ignores a process that has ended, which start's goroutine reports.
+// signal does nothing to a process that has ended. The goroutine in start reports that.
 func (c *child) signal(s os.Signal) { _ = c.life.process.Signal(s) }
 
 func (c *child) kill() {
@@ -125,7 +125,7 @@ func (c *child) kill() {
 	}
 }
 
-// stop asks the worker to finish. One that does not leaves its goroutines in its log.
+// stop asks the worker to finish. One that does not is made to dump its goroutines into its log.
 func (c *child) stop(ctx context.Context) {
 	c.life.doomed.Store(true)
 	c.signal(syscall.SIGTERM)

@@ -34,7 +34,7 @@ type source struct {
 	mu                    sync.Mutex
 	acknowledged, aborted check.Records
 	inDoubt               [][]entry // transactions whose commit got no answer
-	reused                []entry   // the acknowledged records whose key is not theirs alone
+	reused                []entry   // the acknowledged records that share their key with another
 	count                 int       // acknowledged
 }
 
@@ -53,7 +53,7 @@ func newSource(o options, brokers []string) *source {
 	return s
 }
 
-// start has the pace and the target count from now.
+// start begins the clock and the count by which the producers are paced.
 func (s *source) start() { s.began, s.count = time.Now(), 0 }
 
 // fill commits a backlog of about this many bytes, in values of 2 KiB on average.
@@ -76,7 +76,7 @@ func (s *source) newProducer(id int) (*kgo.Client, error) {
 		kgo.DefaultProduceTopic(worker.Topic), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1))
 }
 
-// due makes about ten transactions a second, and larger ones if the brokers are too slow for that.
+// due returns the size of the next transaction. It aims at ten transactions a second, and makes them larger if the brokers are too slow for that.
 func (s *source) due() int {
 	return min(max(int((time.Since(s.began)+200*time.Millisecond)/max(s.interval, 1))-s.written(), 2), 10_000)
 }
@@ -120,7 +120,7 @@ func (s *source) transact(ctx context.Context, client *kgo.Client, random *rand.
 	defer s.silence.RUnlock()
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	defer context.AfterFunc(ctx, client.Close)() // A record that has been sent does not heed ctx.
+	defer context.AfterFunc(ctx, client.Close)() // Once a record has been sent, only closing the client stops the wait for its answer.
 	if err := client.BeginTransaction(); err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (s *source) transact(ctx context.Context, client *kgo.Client, random *rand.
 	entries := make([]entry, len(records))
 	for i := range records {
 		records[i] = newRecord(random, s.partitions.Load(), maxValue)
-		// Most keys are unique, so that compaction excuses no loss of a run of records. The first always is, and shows the transaction's fate.
+		// Most keys are unique, so that compaction cannot explain a lost run of records. The first key always is, and shows whether the transaction committed.
 		if s.compacted && i > 0 && random.IntN(3) == 0 {
 			entries[i].reusedKey = fmt.Sprint("key-", random.IntN(8))
 			records[i].Key = []byte(entries[i].reusedKey)
@@ -140,7 +140,7 @@ func (s *source) transact(ctx context.Context, client *kgo.Client, random *rand.
 		}
 	}
 	if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
-		return err // It is never committed, so its records are in no list that a file may draw on.
+		return err // The transaction is never committed, so the checker allows none of its records in a file.
 	}
 	commit := random.IntN(7) > 0
 	err := client.EndTransaction(ctx, kgo.TransactionEndTry(commit))

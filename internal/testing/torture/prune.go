@@ -16,17 +16,18 @@ import (
 // A pruner runs `klease prune` beside the writers. The archive has read each segment before it can go.
 type pruner struct {
 	*trial
-	listing map[string]time.Time // the last
+	listing map[string]time.Time // the store's latest listing
 	gone    map[string]bool
 	took    time.Duration // by the last run that finished
 }
 
-// prunesQuickly reports whether the shortest freeze outlasts the age from which segments go.
+// prunesQuickly reports whether even the shortest freeze is longer than the age at which segments are pruned.
 func (o options) prunesQuickly() bool {
 	return o.prune > 0 && o.prune < worker.SessionTimeout+time.Second
 }
 
-// pruneOften kills every other prune at a random moment. It ends with a whole one, and goes on for up to a minute more if nothing has gone.
+// pruneOften runs prunes, and kills every other one at a random moment. The last one runs to its end.
+// If nothing has been deleted by then, it goes on for up to a minute more.
 func (t *trial) pruneOften(ctx context.Context) error {
 	p, random, end := &pruner{trial: t, gone: map[string]bool{}}, t.random(14), time.Now().Add(max(t.duration, t.prune))
 	for n := 0; pause(ctx, scale(min(4*time.Second, t.prune/2), random.Float64())); n++ {
@@ -68,7 +69,7 @@ func (p *pruner) once(ctx context.Context, patience time.Duration) (whole bool, 
 	}
 	whole, hadLate := outcome.Text == history.Whole, p.hasLateFile()
 	if err = p.look(ctx); hadLate || p.hasLateFile() {
-		outcome.Text = "" // Such a file is young, and rightly keeps the prune from the older ones after it.
+		outcome.Text = "" // A late file is young, so the prune rightly keeps it and the older files that follow it.
 	}
 	p.log.Add(outcome)
 	return whole, err
@@ -78,7 +79,7 @@ func (p *pruner) hasLateFile() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Keys(p.listing)), func(name string) bool { return p.gone[name] })
 }
 
-// look puts in the history what has gone since the last look.
+// look lists the store, and records in the history the files that have vanished since the last listing.
 func (p *pruner) look(ctx context.Context) error {
 	listing, _, err := p.archive.update(ctx)
 	if err != nil {

@@ -22,7 +22,7 @@ func startRegistry() *srfake.Registry {
 	return registry
 }
 
-// asOrder puts an order around a record's value. Nulls stay, and one value in a hundred fits no schema.
+// asOrder wraps a record's value in an Avro order. Nulls stay, and one value in a hundred fits no schema.
 // Both versions come at every moment, under IDs that change each second.
 func asOrder(random *rand.Rand, value []byte, since time.Duration) []byte {
 	if value == nil {
@@ -40,7 +40,7 @@ func asOrder(random *rand.Rand, value []byte, since time.Duration) []byte {
 	return o.Value()
 }
 
-// registryFaults are the ways to be away. None of them may make a record undecodable.
+// registryFaults are the ways in which the registry can be unavailable. None of them may make a record undecodable.
 func (t *trial) registryFaults(random *rand.Rand) []fault {
 	spell := func(name string, answer func(http.ResponseWriter)) fault {
 		return fault{name, func(ctx context.Context) error {

@@ -51,7 +51,7 @@ func tortureOnce(ctx context.Context, o options) error {
 func (o options) modes() string {
 	modes := []string{string(o.protocol) + " groups"}
 	for mode, on := range map[string]bool{
-		"static members": o.static, fmt.Sprint(o.commands, " commands"): o.commands > 0, "upgrades": o.upgrade,
+		"static members": o.static, fmt.Sprint(o.commands, " commands"): o.commands > 0,
 		fmt.Sprint("a grace of ", o.grace): o.grace > 0, "a controller": o.controlled, "turns": o.turns, "typed columns": o.typed,
 		"package retry": o.retry, "retention": o.retention, "compaction": o.compaction, "prune": o.prune > 0, "late commits": o.lateCommits,
 		fmt.Sprint("a backlog of ", o.backlog, " MiB"): o.backlog > 0, fmt.Sprint(o.topics, " further topics"): o.topics > 0,

@@ -12,7 +12,7 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/worker"
 )
 
-// spared is the most offsets that a move of the log's start leaves of those that the witness has read.
+// spared is the most offsets by which the new log start stays behind the witness's position.
 const spared = 100
 
 // topicSettings have the cleaner follow the producers closely.
@@ -30,7 +30,7 @@ func (t *trial) outrunWorkers(ctx context.Context) error {
 	}
 	t.calm.Lock()
 	defer t.calm.Unlock()
-	_ = persist(ctx, 30*time.Second, func(ctx context.Context) error { // If not, the checker misses the gap.
+	_ = persist(ctx, 30*time.Second, func(ctx context.Context) error { // If this times out, the checker reports that no gap was met.
 		if begun, err := t.begun(ctx); err != nil || !begun[0] {
 			return errors.New("not yet")
 		}
@@ -41,9 +41,9 @@ func (t *trial) outrunWorkers(ctx context.Context) error {
 		c.kill()
 	}
 	t.awaitUnread(ctx)
-	if pause(ctx, 4*time.Second) && t.retention { // The pause is the cleaner's.
+	if pause(ctx, 4*time.Second) && t.retention { // The pause gives the log cleaner time to run.
 		random := t.random(16)
-		_ = persist(ctx, 30*time.Second, func(ctx context.Context) error { // Likewise.
+		_ = persist(ctx, 30*time.Second, func(ctx context.Context) error { // If this times out, the checker reports that no gap was met.
 			return t.expire(ctx, random, func(partition int32) bool { return partition%2 == 0 })
 		})
 	}
@@ -58,7 +58,7 @@ func (t *trial) outrunWorkers(ctx context.Context) error {
 // awaitUnread returns when partition 0 has records to lose that no worker has seen, however slow the producers are.
 func (t *trial) awaitUnread(ctx context.Context) {
 	goal := int64(0)
-	_ = persist(ctx, 30*time.Second, func(ctx context.Context) error { // If not, the checker misses the gap.
+	_ = persist(ctx, 30*time.Second, func(ctx context.Context) error { // If this times out, the checker reports that no gap was met.
 		if goal == 0 {
 			ends, err := t.admin.ListEndOffsets(ctx, worker.Topic)
 			if err := errors.Join(err, ends.Error()); err != nil {

@@ -107,7 +107,7 @@ func (b bucket) read(ctx context.Context, name string) ([]byte, error) {
 // An archive has every segment that was seen in the store, so it outlasts a prune. A name that is written twice is in it twice.
 type archive struct {
 	store
-	copies string // the folder that keeps the files of a store which does not; or empty
+	copies string // the folder for copies of the files, if the store may lose them; or empty
 
 	mu       sync.Mutex
 	seen     map[string]time.Time
@@ -115,12 +115,12 @@ type archive struct {
 	segments []check.Segment
 }
 
-// retractPatience is for a writer that has woken to a pruned name to take its file back, even if it is frozen again.
+// retractPatience is how long a writer has to delete a file that it wrote under a pruned name. It allows for another freeze.
 const retractPatience = 15 * time.Second
 
-// excuse reports whether a segment under a name that was pruned is to be left out, and fails if it is too soon to tell.
-// One that ends where a segment of the listing starts only puts pruned records back, and its writer cannot tell it
-// from one that a rival has built on.
+// excuse reports whether a segment written under a pruned name is left out of the archive, and fails if it is too soon to tell.
+// It is left out if it ends where a stored segment starts. It then only puts pruned records back, and its writer must keep it,
+// since a rival may have written that next segment to follow it.
 func (a *archive) excuse(s check.Segment, listing map[string]time.Time) (bool, error) {
 	if _, used := a.seen[s.Name]; !used || a.returned == nil {
 		return false, nil

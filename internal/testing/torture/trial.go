@@ -20,7 +20,7 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/worker"
 )
 
-// firstPartitions gives each worker several of a backlog, to choose between.
+// firstPartitions is how many partitions the topic starts with. With a backlog each worker gets several, so that it must choose between them.
 func (o options) firstPartitions() int32 {
 	if o.backlog > 0 {
 		return 12
@@ -46,11 +46,9 @@ type trial struct {
 	registry *srfake.Registry // nil unless typed
 	ranges   *controller      // nil if the group chooses
 
-	released string // the program, if it is needed
-
-	calm       sync.RWMutex // read-locked through each fault, and locked by one that must have no other beside it
+	calm       sync.RWMutex // read-locked during each fault, and write-locked by a fault that must run alone
 	storeTurns atomic.Int64 // how often MinIO has gone down or come up
-	errands    atomic.Int64 // given to klease worker
+	errands    atomic.Int64 // how many assignments klease worker has been given
 }
 
 // runTrial leaves its files in dir, and no process.
@@ -185,7 +183,7 @@ func (t *trial) spec(n int) worker.Spec {
 		Seed: t.seed, Worker: n, Dir: t.dir, Brokers: strings.Join(t.brokers, ","),
 		Protocol: t.protocol, Static: t.static, Controlled: t.controlled, Turns: t.turns, QuickPrune: t.prunesQuickly(), Grace: t.grace, RebalanceTimeout: t.rebalanceTimeout(),
 		Bucket: t.bucket, Faults: !t.noFaults, Overwrite: t.overwrite,
-		Backlog: t.backlog > 0, NoBuilder: t.upgrade, Retry: t.retry, Steady: t.lateCommits, SkipGaps: t.retention, Compacted: t.compaction, Crowd: t.topics,
+		Backlog: t.backlog > 0, Retry: t.retry, Steady: t.lateCommits, SkipGaps: t.retention, Compacted: t.compaction, Crowd: t.topics,
 	}
 	if t.typed {
 		s.Registry = t.registry.URL()
@@ -226,7 +224,7 @@ func (t *trial) endWorkers() {
 	}
 }
 
-// torment applies the faults under a live producer.
+// torment applies the faults while the producers run.
 func (t *trial) torment(ctx context.Context) error {
 	t.source.start()
 	t.log.Add(history.Event{Kind: history.Began})
@@ -246,7 +244,7 @@ func (t *trial) torment(ctx context.Context) error {
 	return all.Wait()
 }
 
-// awaitEnds restarts nobody, so a worker that a fault has wedged shows as a partition left behind.
+// awaitEnds waits for the groups to commit every partition to its end. It restarts no worker, so one that is stuck shows as a partition left behind.
 func (t *trial) awaitEnds(ctx context.Context, patience time.Duration) (left []string, err error) {
 	err = persist(ctx, patience, func(ctx context.Context) error {
 		now, err := t.behind(ctx)

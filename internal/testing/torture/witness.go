@@ -15,7 +15,7 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/worker"
 )
 
-// A witness reads a topic with a plain client.
+// A witness reads a topic with a plain franz-go client, so that what it sees does not depend on klease.
 type witness struct {
 	client  *kgo.Client
 	reading sync.WaitGroup
@@ -80,7 +80,7 @@ func (t *trial) testimony(ctx context.Context, w *witness, topic string) (check.
 
 func asItIs(r *kgo.Record) *kgo.Record { return r }
 
-// beforeItDied returns the record that a dead letter says it was. One with wrong headers matches none.
+// beforeItDied rebuilds the original record from a dead letter. If the headers are wrong, the result matches no record that was produced.
 func beforeItDied(letter *kgo.Record) *kgo.Record {
 	r := worker.AsProduced(*letter)
 	r.Offset = -1

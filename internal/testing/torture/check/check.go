@@ -35,7 +35,6 @@ const (
 	HandledOrDead Rule = "handled-or-dead"
 	OneResult     Rule = "one-result"
 	PruneDue      Rule = "prune-due"
-	Upgrade       Rule = "upgrade"
 	Exercised     Rule = "exercised"
 	Progress      Rule = "progress"
 	NoSurprise    Rule = "no-surprise"
@@ -60,8 +59,6 @@ const (
 	SegmentPruned   = "segment pruned"
 	PruneFinished   = "prune finished"
 	PruneCutShort   = "prune killed halfway"
-	OldToNew        = "chain went on from the released klease to this one"
-	NewToOld        = "chain went on from this klease to the released one"
 	CommitLowered   = "late commit moved the offset back"
 	CommitRaced     = "commit of a chosen partition passed by a rival's, between its look and its answer"
 	ObservedLower   = "sample of a chosen partition's commit was below the last"
@@ -128,16 +125,15 @@ type Evidence struct {
 	Events       []history.Event
 	Segments     []Segment // all that were ever in the store, each partition's in order
 
-	// The further topics' records and segments, with all their partitions numbered in one row.
+	// The records and segments of the extra topics, with their partitions numbered as if they were one topic's.
 	Crowd         Records
 	CrowdSegments []Segment
 
-	// Wanted has the least that each of some of the report's Counts must be.
+	// Wanted has the minimum for some of the report's Counts.
 	Wanted map[string]int
 
 	Attempts int           // that package retry was to give a record, or 0 if it did not run
 	PruneAge time.Duration // the --older-than
-	Upgraded int           // how many commands were to be upgraded
 
 	// Unproxied says that some builders' commits were not seen on the wire, and LateCommits that some commits were held back.
 	Unproxied, LateCommits bool
@@ -162,8 +158,8 @@ type Report struct {
 	Commits                         int            // that the broker accepted, counted by partition
 	Ranges                          int            // that a worker finished, counted by partition
 	Counts                          map[string]int // of the faults, and of what else has happened
-	Lives, WorkingLives             int            // of the workers; those that got a partition
-	SlowestMend                     time.Duration  // of a late commit
+	Lives, WorkingLives             int            // the workers' processes, and those of them that got a partition
+	SlowestMend                     time.Duration  // the longest time to restore an offset that a late commit moved back
 	Errors                          int            // that the workers were given
 	LongestStall                    time.Duration
 }
@@ -189,7 +185,6 @@ func Run(e Evidence) *Report {
 	r.checkRetries(e)
 	r.checkResults(e)
 	r.checkPrunes(e)
-	r.checkUpgrade(e)
 	r.checkMends(e.Events)
 	r.countLives(e.Events)
 	leases, commits, ranges, pace := newLeases(r, e), newCommits(r, e), newRanges(r, e), newPace(r, e)

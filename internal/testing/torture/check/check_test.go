@@ -9,7 +9,7 @@ import (
 	h "github.com/klease-io/klease/internal/testing/torture/history"
 )
 
-// Places in sound's history.
+// Indexes into the history of the run that sound returns.
 const (
 	acquired = iota + 1
 	claimed
@@ -25,7 +25,7 @@ const (
 	healed
 )
 
-// sound is a run that breaks nothing. Offset 2 was aborted, and 4 is a transaction's marker.
+// sound returns a run that breaks no rule. Offset 2 was aborted, and 4 is a transaction's marker.
 func sound() Evidence {
 	a, b, c := Record{0, 10}, Record{1, 11}, Record{3, 13}
 	return Evidence{

@@ -26,12 +26,12 @@ type position struct {
 type commits struct {
 	report  *Report
 	ends    map[string]position // of each file
-	stored  map[position]bool   // the ends of the files that the store has vouched for so far
+	stored  map[position]bool   // the ends of the files that the store has confirmed so far
 	highest map[groupPartition]int64
 
-	chosen   map[string]bool // the groups that are not joined
+	chosen   map[string]bool // the groups whose partitions a controller chooses, so that nobody joins them
 	unfenced map[groupPartition]*unfenced
-	frozen   map[int]time.Time // when each worker last was
+	frozen   map[int]time.Time // when each worker was last frozen
 
 	// The commits of builders that have no proxy are judged by what the harness observes.
 	observing, late bool
@@ -71,7 +71,7 @@ func (c *commits) see(e history.Event, l *leases) bool {
 		if mark := l.marks[workerPartition{e.Worker, e.Partition}]; e.Group == history.Leases && l.passesRecord(e.Partition, mark, e.Next) {
 			c.report.violate(CommitMarked, "%s: sent a commit of %d for partition %d, with its mark at %d", who(e), e.Next, e.Partition, mark)
 		}
-		// A range from 0 commits that, before it has stored anything.
+		// A range that starts at offset 0 commits 0 before it has stored anything.
 		if e.Group == history.Builders && !c.stored[position{e.Partition, e.Next}] && (e.Next > 0 || !c.chosen[e.Group]) {
 			c.report.violate(CommitStored, "%s: sent a commit of %d for partition %d, where no stored segment ended", who(e), e.Next, e.Partition)
 		}
@@ -113,7 +113,7 @@ func (c *commits) observe(e history.Event) (advanced bool) {
 	if e.Next > 0 && !c.anyEnd[position{e.Partition, e.Next}] {
 		c.report.violate(CommitStored, "at %s, the builders had committed %d of partition %d, where no segment ends", clock(e.At), e.Next, e.Partition)
 	}
-	if e.Next < before && c.chosen[e.Group] { // A sample cannot show what its sender had seen.
+	if e.Next < before && c.chosen[e.Group] { // A sampled commit does not show which offset its sender had fetched first.
 		c.report.Counts[ObservedLower]++
 	} else if e.Next < before && !c.late {
 		c.report.violate(CommitRises, "at %s, the builders' commit for partition %d had gone back from %d to %d", clock(e.At), e.Partition, before, e.Next)

@@ -23,7 +23,6 @@ type Segment struct {
 	Written   time.Time `json:"-"` // as the store lists it
 	Bytes     int       `json:"-"`
 	Typed     bool      `json:"-"`
-	Released  bool      `json:"-"` // it is in Parquet's version 2, which only the first release writes
 }
 
 // A Range is offsets, End excluded.
@@ -74,7 +73,6 @@ func ReadSegment(name string, written time.Time, data []byte) (Segment, error) {
 		return s, err
 	}
 	_, s.Typed = file.Schema().Lookup("kafka_error")
-	s.Released = file.Metadata().Version == 2
 	rows, err := readRows(file, s.Typed)
 	for _, row := range rows {
 		r := kgo.Record{Partition: row.Partition, Offset: row.Offset, Timestamp: time.UnixMilli(row.Timestamp), Key: row.Key, Value: row.Value}

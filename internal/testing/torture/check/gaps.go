@@ -6,7 +6,7 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/history"
 )
 
-// checkGaps holds all that was skipped against the offsets to which the harness has moved the log's start.
+// checkGaps compares the skipped ranges with the offsets to which the harness has moved the log's start.
 func (r *Report) checkGaps(e Evidence) {
 	told, highest := map[position]bool{}, map[int32]int64{}
 	// A broker that is killed forgets the latest moves, and its log then starts at the oldest file that it has left.

@@ -13,7 +13,7 @@ type claimID struct {
 	id int64
 }
 
-// A holding is what has one holder: a chosen partition, or with partition 0 the whole key.
+// A holding is what only one lease may hold at a time: a chosen partition, or the whole key, which is written as partition 0.
 type holding struct {
 	process
 	partition int32
@@ -39,7 +39,7 @@ type leases struct {
 	holders  map[holding]map[int64]bool
 	lastTurn map[int32]process
 	claims   map[claimID]*claim
-	marks    map[workerPartition]int64 // the highest, over all the worker's lives
+	marks    map[workerPartition]int64 // the highest mark, across the worker's restarts
 	finished map[int32]int64           // all below was marked, by one worker or another
 }
 
@@ -143,7 +143,7 @@ func (l *leases) advance(e history.Event, c *claim) {
 	l.finished[c.partition] = max(l.finished[c.partition], mark)
 }
 
-// passesRecord reports whether there is one from mark up to offset. A batch with none may be passed before the history has it.
+// passesRecord reports whether there is a record from mark up to offset. klease may move past an empty batch before the history shows that batch.
 func (l *leases) passesRecord(partition int32, mark, offset int64) bool {
 	return len(l.acknowledged.Between(partition, mark, offset)) > 0
 }

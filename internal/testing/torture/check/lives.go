@@ -6,7 +6,7 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/history"
 )
 
-// atWork is how soon after a worker's last record or file a kill lands in the middle of its work.
+// A kill counts as interrupting work if it comes within atWork of the worker's last record or file.
 const atWork = time.Second
 
 // countLives shows whether the faults left the workers time to work. It does not see inside klease run.

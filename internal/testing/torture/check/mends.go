@@ -6,10 +6,10 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/history"
 )
 
-// MendWithin is how long a commit may stay low after a late request has landed, while its sender has the partition.
+// MendWithin is how long a consumer that keeps its partition has to restore an offset that its late commit moved back.
 const MendWithin = 10 * time.Second
 
-// checkMends follows each commit that a late request has moved back.
+// checkMends checks that each offset which a late commit moved back is restored in time.
 func (r *Report) checkMends(events []history.Event) {
 	highest, lowered := map[groupPartition]int64{}, map[groupPartition]history.Event{}
 	for _, e := range events {

@@ -9,7 +9,7 @@ import (
 	h "github.com/klease-io/klease/internal/testing/torture/history"
 )
 
-// A mode turns sound into a sound run with more to it. Each of its faults breaks one rule and no other.
+// A mode extends the run that sound returns, and still breaks no rule. Each of its faults breaks one rule and no other.
 type mode struct {
 	sound  change
 	counts []string
@@ -191,25 +191,6 @@ func TestTheStoreKeepsWhatItVouchedFor(t *testing.T) {
 		faults: map[Rule]map[string]change{WriteOnce: {
 			"two winners":          add(created),
 			"a file that has gone": add(h.Event{Kind: h.Created, Text: "third.parquet"}),
-		}},
-	}.test(t)
-}
-
-func TestEachStageOfAnUpgradeIsWrittenByItsVersions(t *testing.T) {
-	mode{
-		sound: func(e *Evidence) {
-			e.Upgraded = 1
-			e.Segments = append(e.Segments, Segment{Name: "third", Start: 5, End: 6})
-			for i, stage := range []string{h.Old, h.New, h.Old} {
-				e.Segments[i].Written, e.Segments[i].Released = second(i), stage == h.Old
-				add(h.Event{Kind: h.Stage, At: second(i), Text: stage})(e)
-			}
-		},
-		counts: []string{OldToNew, NewToOld},
-		faults: map[Rule]map[string]change{Upgrade: {
-			"no way back":                      func(e *Evidence) { e.Segments = e.Segments[:2] },
-			"a command that was not replaced":  func(e *Evidence) { e.Segments[1].Released = true },
-			"an upgrade that stopped half way": func(e *Evidence) { e.Segments = e.Segments[:2]; remove(h.Stage)(e) },
 		}},
 	}.test(t)
 }

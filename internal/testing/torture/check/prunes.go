@@ -45,8 +45,8 @@ func (r *Report) checkPrunes(e Evidence) {
 	}
 }
 
-// firstDue names a segment that is surely due. A file's time comes before it has its name, so the one after it must
-// be old too. The second is for S3, whose times are cut to that.
+// firstDue names a segment that a prune should surely have deleted. A file's time is set before the file appears in the store,
+// so the next segment must be old too. The cutoff has a second of slack because S3 rounds times down to seconds.
 func firstDue(chains map[int32][]Segment, cutoff time.Time) string {
 	cutoff = cutoff.Add(-time.Second)
 	for _, chain := range chains {

@@ -9,7 +9,7 @@ type fate struct {
 	permanent     bool
 }
 
-// checkRetries holds the handler's calls and the dead letters against the ledger.
+// checkRetries compares the handler's calls and the dead letters with the acknowledged records.
 func (r *Report) checkRetries(e Evidence) {
 	if e.Attempts == 0 {
 		return

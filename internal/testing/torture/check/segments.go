@@ -61,7 +61,7 @@ func (r *Report) checkRows(e Evidence) {
 		for _, want := range records {
 			switch got := stored.Between(partition, want.Offset, want.Offset+1); {
 			case len(got) == 0 && covering(chains[partition], want.Offset).skips(want.Offset):
-				r.Counts[RecordExpired]++ // checkGaps holds the range against the log.
+				r.Counts[RecordExpired]++ // checkGaps compares the range with the log's start.
 			case len(got) == 0 && covering(chains[partition], want.Offset).Name != "" && e.Compacted.has(partition, want.Offset):
 				r.Counts[RecordCompacted]++
 			case len(got) == 0:

@@ -7,19 +7,19 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/history"
 )
 
-// lookLasts is how long a commit may follow the look that allowed it: the 4 s of one attempt, and some slack.
+// lookLasts is how long after an OffsetFetch a commit may still rely on it: the 4 s of one attempt, and some slack.
 const lookLasts = 5 * time.Second
 
-// An unfenced is the commit of one chosen partition, which Kafka lets anybody replace. It has no
-// compare-and-set, so the most that a client can do is to look just before it commits.
+// An unfenced follows the committed offset of one chosen partition, which Kafka lets anybody replace. Kafka has no
+// compare-and-set, so the most that a client can do is to fetch the offset just before it commits.
 type unfenced struct {
 	accepted []int64       // in the order of their answers
 	before   map[int64]int // by request, how many had been accepted when it was sent
-	least    int64         // that the commit can be now; of requests that overlap, any may have been applied last
+	least    int64         // the lowest that the commit can be now; of requests that overlap, any may have been applied last
 
-	shown map[int]history.Event // by worker, its last look
-	floor map[int64]int64       // by request
-	turns map[process]int64     // the least at which a turn that is under way may begin
+	shown map[int]history.Event // by worker, the answer to its last OffsetFetch
+	floor map[int64]int64       // by request, the lowest offset that it may commit
+	turns map[process]int64     // the lowest offset at which a turn that is under way may begin
 }
 
 func newUnfenced() *unfenced {

@@ -6,7 +6,7 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/history"
 )
 
-// checkWrites holds what the store told the workers against what it has.
+// checkWrites compares what the store told the workers with the files that it has.
 func (r *Report) checkWrites(e Evidence) {
 	named, tried, created, pruned := byName(e.Segments), map[string]bool{}, map[string]bool{}, map[string]bool{}
 	var again []history.Event
@@ -36,7 +36,7 @@ func (r *Report) checkWrites(e Evidence) {
 		}
 	}
 	for _, event := range again {
-		if !pruned[event.Text] { // Or else the name was free. If such a file stays, it breaks the chain.
+		if !pruned[event.Text] { // A pruned name is free to be created again. If that file stays, the chain rule catches it.
 			r.violate(WriteOnce, "%s: created %s, which had been created before", who(event), event.Text)
 		}
 	}

@@ -28,7 +28,7 @@ const (
 	Born       Kind = "born"        // a worker has started
 	TurnBegins Kind = "turn-begins" // Partition is about to be acquired
 	Acquired   Kind = "acquired"    // ID is the lease; Partition, if it is chosen
-	Releasing  Kind = "releasing"   // the same
+	Releasing  Kind = "releasing"   // the fields are as for Acquired
 	Claimed    Kind = "claimed"     // ID is the claim; Partition, Start
 	Polled     Kind = "polled"      // ID is the claim; Start, Next, Rows, Digest, Skipped, and under compaction Offsets
 	Revoking   Kind = "revoking"    // ID is the claim; Start, Next and Rows are its last batch's
@@ -38,30 +38,28 @@ const (
 	Creating Kind = "creating" // Text is a name in the store
 	Created  Kind = "created"  // Text is a name that the store says this call has made
 	Deleting Kind = "deleting" // Text is a name that its writer is about to take back
-	Stored   Kind = "stored"   // Text is a name that the store has vouched for in another way
+	Stored   Kind = "stored"   // Text is a name that the store has shown to exist, other than by creating it
 
 	Handled Kind = "handled" // by the handler of package retry; Partition, Start is the offset, Digest
-	Refused Kind = "refused" // the same, with an error; Text is Permanent if it is that
+	Refused Kind = "refused" // as Handled, but the handler returned an error; Text is Permanent for a permanent one
 
-	Asked    Kind = "asked"    // ID is an assignment that klease worker has shown to know of
+	Asked    Kind = "asked"    // ID is an assignment that klease worker has confirmed that it received
 	Answered Kind = "answered" // ID is the assignment
 	Reported Kind = "reported" // Text is a segment in a result; Start, Next, Rows
 	Stopped  Kind = "stopped"  // a process has exited with 0
 
 	Pruning  Kind = "pruning"  // klease prune is about to start
 	Vanished Kind = "vanished" // Text is a name that was in the store before it, and not after
-	Pruned   Kind = "pruned"   // follows those; Text is Whole if it exited with 0
-
-	Stage Kind = "stage" // of an upgrade; Text has a letter for each command, Old or New
+	Pruned   Kind = "pruned"   // follows the Vanished events; Text is Whole if klease prune exited with 0
 
 	Assigned Kind = "assigned" // by the controller; Partition, Start, Next
 	Finished Kind = "finished" // Partition, Start and Until are the range; Next is the chain's end, and Listed that of the result's segments
 
 	CommitSent     Kind = "commit-sent"     // ID is the request; Group, Partition, Next, Late
-	CommitAccepted Kind = "commit-accepted" // the same, once the broker has said yes
+	CommitAccepted Kind = "commit-accepted" // as CommitSent, once the broker has accepted it
 	Shown          Kind = "shown"           // Group, Partition; Next is the commit, as the broker has told a worker
 	Observed       Kind = "observed"        // Group, Partition; Next is the commit, as the broker told the harness
-	MendDue        Kind = "mend-due"        // the same, when the sender of a late commit has had its time to mend it
+	MendDue        Kind = "mend-due"        // as Observed, once the sender of a late commit has had its time to restore the offset
 	LogStart       Kind = "log-start"       // Partition; Start is where the harness is about to have its log start
 
 	Began  Kind = "began" // the faults begin
@@ -78,8 +76,6 @@ const (
 const (
 	Permanent = "permanent"
 	Whole     = "whole"
-	Old       = "o"
-	New       = "n"
 	Kill      = "kill -9"
 	Freeze    = "freeze"
 	MinIO     = "MinIO"
@@ -89,7 +85,7 @@ const (
 type Event struct {
 	Kind      Kind      `json:"kind"`
 	At        time.Time `json:"at"`
-	Worker    int       `json:"worker,omitempty"` // from 1; it keeps its journal from life to life
+	Worker    int       `json:"worker,omitempty"` // from 1; a worker keeps its number and its journal across restarts
 	Life      int       `json:"life,omitempty"`   // which of the worker's processes
 	ID        int64     `json:"id,omitempty"`
 	Group     string    `json:"group,omitempty"`
@@ -102,7 +98,7 @@ type Event struct {
 	Skipped   int64     `json:"skipped,omitempty"`
 	Offsets   []int64   `json:"offsets,omitzero"`
 	Late      bool      `json:"late,omitempty"`   // the proxy held the request back
-	Reused    bool      `json:"reused,omitempty"` // the lease's consumer was
+	Reused    bool      `json:"reused,omitempty"` // the lease got a consumer that was already open
 	Digest    Digest    `json:"digest,omitempty"`
 	Text      string    `json:"text,omitempty"`
 }

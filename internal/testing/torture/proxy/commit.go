@@ -22,7 +22,7 @@ const (
 // SharedCommit is noted for a commit with more than one topic.
 const SharedCommit = "commit of several topics sent"
 
-// Unwatched has the topics, by name and by ID, whose commits stay out of the history. That knows only one topic for a group.
+// Unwatched has the topics, by name and by ID, whose commits stay out of the history, since the history has room for only one topic in a group.
 type Unwatched map[string][16]byte
 
 func (u Unwatched) has(topic string, id [16]byte) bool {
@@ -30,7 +30,7 @@ func (u Unwatched) has(topic string, id [16]byte) bool {
 	return named || topic == "" && slices.Contains(slices.Collect(maps.Values(u)), id)
 }
 
-// sendCommit puts a commit in the history, and may hold it back or spoil it.
+// sendCommit records a commit in the history. It may hold the commit back, or change it so that the broker refuses it.
 func (l *link) sendCommit(req *kmsg.OffsetCommitRequest) awaited {
 	held := l.hold(req)
 	sent := map[int32]history.Event{} // by partition
@@ -71,7 +71,7 @@ func (l *link) sendCommit(req *kmsg.OffsetCommitRequest) awaited {
 	}}
 }
 
-// look puts in the history what the broker tells the worker of a group's commits.
+// look records in the history the committed offsets that the broker returns to the worker.
 func (l *link) look(req *kmsg.OffsetFetchRequest) awaited {
 	resp := &kmsg.OffsetFetchResponse{Version: req.Version}
 	return awaited{resp, func() {
@@ -133,7 +133,7 @@ func (h *Held) Land() bool {
 	}
 }
 
-// hold returns nil at once, unless req falls into a trap.
+// hold holds req back if Hold is waiting for a commit to its group. Otherwise it returns nil at once.
 func (l *link) hold(req *kmsg.OffsetCommitRequest) *Held {
 	watched := slices.IndexFunc(req.Topics, func(t kmsg.OffsetCommitRequestTopic) bool { return !l.unwatched.has(t.Topic, t.TopicID) })
 	if watched < 0 {

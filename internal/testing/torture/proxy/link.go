@@ -12,7 +12,7 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/history"
 )
 
-// lastWord is for a broker to answer a commit whose sender has gone.
+// lastWord is how long a broker has to answer a commit whose sender has disconnected.
 const lastWord = 6 * time.Second
 
 // A link is one connection to a broker.
@@ -24,7 +24,7 @@ type link struct {
 	awaited  map[uint32]awaited // by correlation ID
 }
 
-// An awaited answer is one to a commit, or to a question about the commits.
+// An awaited is the pending response to an OffsetCommit or an OffsetFetch.
 type awaited struct {
 	response kmsg.Response
 	heard    func()
@@ -72,7 +72,7 @@ func (l *link) carryAnswers() {
 			l.log.Add(history.Event{Kind: history.Fault, Worker: l.worker, Text: AnswerLost})
 			return
 		case !l.is(BlackHole):
-			_, _ = l.client.Write(framed(answer)) // With the client gone, there may still be a commit to hear.
+			_, _ = l.client.Write(framed(answer)) // Even if the client has gone, the answer to a commit may follow and must be recorded.
 		}
 	}
 }

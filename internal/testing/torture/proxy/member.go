@@ -27,7 +27,7 @@ func Joined(protocol string, static bool) string {
 	return "asked to join a group (" + protocol + ")"
 }
 
-// Heard reports whether the worker's last heartbeat to group was as m, and after since.
+// Heard reports whether the worker's last heartbeat to group came after since, and identified it as m.
 func (p *Proxy) Heard(group string, m Member, since time.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -27,7 +27,7 @@ const (
 	LoseAnswers        // the broker gets each commit, and the connection drops in place of its answer
 )
 
-// A Proxy serves one worker, through all its lives.
+// A Proxy serves one worker, across its restarts.
 type Proxy struct {
 	worker    int
 	brokers   []string
@@ -70,7 +70,7 @@ func Dialer(addr string) func(ctx context.Context, network, broker string) (net.
 		if err != nil {
 			return nil, err
 		}
-		// The Proxy answers once it has the broker, so that one that is down is a failure to dial.
+		// The Proxy answers only once it has connected to the broker, so that a broker that is down shows as a failed dial.
 		stop := context.AfterFunc(ctx, func() { hangUp(conn) })
 		if _, err = conn.Write(framed([]byte(broker))); err == nil {
 			_, err = readFrame(conn)

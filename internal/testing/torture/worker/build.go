@@ -13,7 +13,7 @@ import (
 	"github.com/klease-io/klease/segment/typed"
 )
 
-// newBuilder gives each worker its own way to cut, so that rivals seldom agree on a segment's end.
+// newBuilder gives each worker different segment limits, so that two workers seldom agree on a segment's end.
 func (w *worker) newBuilder(ctx context.Context, logger *slog.Logger) (*segment.Builder, error) {
 	store, err := w.openStore(ctx)
 	if err != nil {
@@ -61,7 +61,7 @@ func (w *worker) build(ctx context.Context, builder *segment.Builder) {
 		_, err := builder.Run(context.WithoutCancel(ctx), job)
 		w.note(err)
 		if random.IntN(30) == 0 && !w.Steady {
-			pause(ctx, idleTimeout/2+upTo(random, idleTimeout)) // The reaper may come first.
+			pause(ctx, idleTimeout/2+upTo(random, idleTimeout)) // The idle consumer may be reaped during this pause.
 		}
 	}
 }

@@ -105,7 +105,7 @@ func (t task) run(ctx context.Context) {
 			t.note(t.lease.Rewind())
 		}
 	}
-	// One lease in four leaves holes, which must hold the marks back.
+	// One lease in four leaves some records unmarked, and the commit must not pass them.
 	if t.random.IntN(4) == 0 {
 		t.random.Shuffle(len(pieces), func(i, j int) { pieces[i], pieces[j] = pieces[j], pieces[i] })
 		pieces = pieces[:len(pieces)/2]

@@ -22,7 +22,7 @@ import (
 // A Job is a range of each of some partitions. Its answer is where their chains end, or null if it failed.
 type Job struct {
 	From, Until map[int32]int64
-	Turn        *int32 // in place of those, a partition to read some of with a plain lease; the answer says only that it is over
+	Turn        *int32 // if set, a partition to read briefly with a plain lease, in place of any ranges; the answer says only that it is over
 }
 
 // Partitions returns the job's, in order.
@@ -62,7 +62,7 @@ func (w *worker) takeJobs(ctx context.Context, builder *segment.Builder) error {
 				w.takeTurn(ctx, *job.Turn, own)
 				_ = json.NewEncoder(conn).Encode(nil)
 			default:
-				_ = json.NewEncoder(conn).Encode(w.do(ctx, builder, job, pauses, pauseAfter)) // Likewise.
+				_ = json.NewEncoder(conn).Encode(w.do(ctx, builder, job, pauses, pauseAfter)) // If the answer is lost, the controller asks again.
 			}
 		})
 	}

@@ -46,7 +46,7 @@ func (w *worker) openBucket(ctx context.Context) (segment.Store, error) {
 	}
 }
 
-// A deleter has the methods of klease's own stores that change what a builder does.
+// A deleter is a Store with the optional methods of klease's own stores, which a builder uses if they are there.
 type deleter interface {
 	segment.Store
 	Delete(ctx context.Context, name string) error
@@ -130,7 +130,7 @@ func (s *faulty) Create(ctx context.Context, name string, write func(io.Writer) 
 	if s.strikes(10, "store is slow") {
 		pause(ctx, time.Duration(s.roll(400))*time.Millisecond)
 	}
-	// A freeze seldom falls just before or after the builder's last check of the chain, which is the end of write.
+	// A freeze seldom falls just before or after the builder's last check of the chain, at the end of write. These stalls do.
 	const throughPrune = 2 * SessionTimeout
 	switch {
 	case s.quickPrune && s.strikes(1, "writer stalls before its last check"):
@@ -143,23 +143,23 @@ func (s *faulty) Create(ctx context.Context, name string, write func(io.Writer) 
 	case s.strikes(4, "store fails before the write"):
 		return errInjected
 	case s.strikes(4, "store fails after the write"):
-		_ = s.deleter.Create(ctx, name, write) // The outcome is what gets lost.
+		_ = s.deleter.Create(ctx, name, write) // The write happens, and the builder is told that it failed.
 		return errInjected
-	case !s.quickPrune && s.strikes(4, "store fails, and the write lands later"): // Past a prune, nobody would be left to take it back.
+	case !s.quickPrune && s.strikes(4, "store fails, and the write lands later"): // Not under quick prunes: the write could land on a pruned name, with no writer left to delete it.
 		return s.createLater(name, write)
 	}
 	return s.deleter.Create(ctx, name, write)
 }
 
-// createLater makes a rival of the builder's own past. Its error is one that ends the assignment,
-// so the next one cuts the same offsets anew and races the write for the name.
+// createLater fails now, and writes the file later. Its error ends the assignment, so the next assignment
+// builds a segment from the same offset and races the delayed write for the name.
 func (s *faulty) createLater(name string, write func(io.Writer) error) error {
 	var file bytes.Buffer
 	if err := write(&file); err != nil {
 		return err
 	}
 	time.AfterFunc(time.Duration(s.roll(2000))*time.Millisecond, func() {
-		_ = s.deleter.Create(context.Background(), name, func(w io.Writer) error { // Nobody is left to hear.
+		_ = s.deleter.Create(context.Background(), name, func(w io.Writer) error { // Create has already returned, so the error has nowhere to go.
 			_, err := w.Write(file.Bytes())
 			return err
 		})

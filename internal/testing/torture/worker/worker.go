@@ -66,7 +66,6 @@ type Spec struct {
 	Controlled          bool // its builder takes jobs, and joins no group
 	Turns               bool // its leases are turns at chosen partitions, and join no group
 	QuickPrune          bool // a segment is pruned within a freeze
-	NoBuilder           bool // the commands do the building
 	Backlog             bool // its builder has large segments and little memory
 	Retry               bool // it runs package retry too
 	Steady              bool // it keeps its consumers, so that only faults cause a rebalance
@@ -125,7 +124,7 @@ func Run(ctx context.Context, spec Spec, logger *slog.Logger) (err error) {
 			}
 		})
 	}
-	if !w.Controlled && !w.NoBuilder {
+	if !w.Controlled {
 		loops.Go(func() { w.build(ctx, builder) })
 	}
 	if w.Crowd > 0 {
@@ -169,8 +168,8 @@ func (w *worker) random(stream int) *rand.Rand {
 	return rand.New(rand.NewPCG(w.Seed, uint64(w.Worker<<40|w.Life<<16|stream)))
 }
 
-// note puts an error in the history. No run truncates a log, and under retention gaps are skipped, so an error
-// that says otherwise is a false alarm, and with no faults so is any but news of a rebalance.
+// note records an error in the history. An error about a truncated log or a gap is a violation, since no run truncates a log
+// and gaps are skipped under retention. In a run with no faults, so is any error that does not report a rebalance.
 func (w *worker) note(err error) {
 	if err == nil {
 		return
