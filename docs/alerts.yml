@@ -17,7 +17,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: A partition of {{ $labels.topic }} cannot be read by {{ $labels.group }}.
+          summary: A partition of {{ $labels.topic }} cannot be read by {{ $labels.group }} on {{ $labels.cluster }}.
 
       # A gap is most often met at the start, before the first scrape, where increase sees nothing.
       - alert: KleaseOffsetsSkipped
@@ -27,7 +27,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: Retention deleted records before they were read.
+          summary: Retention on {{ $labels.cluster }} deleted records before they were read.
 
       # Lag rises while a segment is open, so this compares its low points.
       - alert: KleaseFallingBehind
@@ -38,7 +38,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The lag of {{ $labels.group }} on {{ $labels.topic }} keeps growing.
+          summary: The lag of {{ $labels.group }} on {{ $labels.topic }} at {{ $labels.cluster }} keeps growing.
 
       - alert: KleaseCommitsPending
         expr: time() - (klease_oldest_pending_commit_timestamp_seconds > 0) > 120
@@ -46,7 +46,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Commits have been failing for minutes.
+          summary: Commits to {{ $labels.cluster }} have been failing for minutes.
 
       - alert: KleaseRecordsUnpublished
         expr: time() - (klease_oldest_unpublished_record_timestamp_seconds > 0) > 1200
@@ -105,10 +105,12 @@ groups:
         annotations:
           summary: A holder stopped using its lease without releasing it.
 
+      # Acquires are not counted by cluster, so this adds the clusters up. The label is
+      # exported_cluster if the scrape adds a cluster label of its own.
       - alert: KleaseRebalancingOften
         expr: |
-          increase(klease_rebalances_total[10m])
-            > ignoring (result) (10 + 3 * increase(klease_acquires_total{result="new"}[10m]))
+          sum without (cluster, exported_cluster) (increase(klease_rebalances_total[10m]))
+            > 10 + 3 * sum without (cluster, result) (increase(klease_acquires_total{result="new"}[10m]))
         for: 10m
         labels:
           severity: warning
@@ -121,7 +123,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Fetches keep failing.
+          summary: Fetches from {{ $labels.cluster }} keep failing.
 
       - alert: KleaseJournalDamaged
         expr: klease_journal_damaged_files > 0

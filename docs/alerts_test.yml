@@ -18,25 +18,27 @@ tests:
             exp_annotations:
               summary: The process does not answer scrapes.
 
-  - name: a stall that the holder mends is no alert
+  - name: a stall that the holder mends is no alert, and one that lasts names its cluster
     interval: 1m
     input_series:
-      - series: 'klease_stalled_partitions{job="klease", instance="a", topic="events", group="archive"}'
+      - series: 'klease_stalled_partitions{job="klease", instance="a", cluster="east:9092", topic="events", group="archive"}'
         values: 0 1 0x5 1x10
+      - series: 'klease_stalled_partitions{job="klease", instance="a", cluster="west:9092", topic="events", group="archive"}'
+        values: 0x18
     alert_rule_test:
       - {eval_time: 1m, alertname: KleasePartitionStalled, exp_alerts: []}
       - {eval_time: 6m, alertname: KleasePartitionStalled, exp_alerts: []}
       - eval_time: 12m
         alertname: KleasePartitionStalled
         exp_alerts:
-          - exp_labels: {severity: critical, job: klease, instance: a, topic: events, group: archive}
+          - exp_labels: {severity: critical, job: klease, instance: a, cluster: "east:9092", topic: events, group: archive}
             exp_annotations:
-              summary: A partition of events cannot be read by archive.
+              summary: A partition of events cannot be read by archive on east:9092.
 
   - name: a skip is an alert for an hour
     interval: 1m
     input_series:
-      - series: 'klease_skipped_offsets_total{job="klease", instance="a"}'
+      - series: 'klease_skipped_offsets_total{job="klease", instance="a", cluster="east:9092"}'
         values: 0x69 40x100
     alert_rule_test:
       - {eval_time: 69m, alertname: KleaseOffsetsSkipped, exp_alerts: []}
@@ -44,28 +46,28 @@ tests:
       - eval_time: 71m
         alertname: KleaseOffsetsSkipped
         exp_alerts:
-          - exp_labels: {severity: critical, job: klease, instance: a}
+          - exp_labels: {severity: critical, job: klease, instance: a, cluster: "east:9092"}
             exp_annotations:
-              summary: Retention deleted records before they were read.
+              summary: Retention on east:9092 deleted records before they were read.
 
   - name: a skip before the first scrape is an alert too
     interval: 1m
     input_series:
-      - series: 'klease_skipped_offsets_total{job="klease", instance="a"}'
+      - series: 'klease_skipped_offsets_total{job="klease", instance="a", cluster="east:9092"}'
         values: 40x100
     alert_rule_test:
       - {eval_time: 70m, alertname: KleaseOffsetsSkipped, exp_alerts: []}
       - eval_time: 1m
         alertname: KleaseOffsetsSkipped
         exp_alerts:
-          - exp_labels: {severity: critical, job: klease, instance: a}
+          - exp_labels: {severity: critical, job: klease, instance: a, cluster: "east:9092"}
             exp_annotations:
-              summary: Retention deleted records before they were read.
+              summary: Retention on east:9092 deleted records before they were read.
 
   - name: lag that falls with each segment is no alert
     interval: 1m
     input_series:
-      - series: 'klease_lag_records{job="klease", instance="a", topic="events", group="archive"}'
+      - series: 'klease_lag_records{job="klease", instance="a", cluster="east:9092", topic="events", group="archive"}'
         values: 200000+100000x9 200000+100000x9 200000+100000x9 200000+100000x9 200000+100000x9 200000+100000x9 200000+100000x9 200000+100000x9 200000+100000x60
     alert_rule_test:
       - {eval_time: 45m, alertname: KleaseFallingBehind, exp_alerts: []}
@@ -73,14 +75,14 @@ tests:
       - eval_time: 135m
         alertname: KleaseFallingBehind
         exp_alerts:
-          - exp_labels: {severity: warning, job: klease, instance: a, topic: events, group: archive}
+          - exp_labels: {severity: warning, job: klease, instance: a, cluster: "east:9092", topic: events, group: archive}
             exp_annotations:
-              summary: The lag of archive on events keeps growing.
+              summary: The lag of archive on events at east:9092 keeps growing.
 
   - name: no pending commit and a fresh one are no alert
     interval: 1m
     input_series:
-      - series: 'klease_oldest_pending_commit_timestamp_seconds{job="klease", instance="a"}'
+      - series: 'klease_oldest_pending_commit_timestamp_seconds{job="klease", instance="a", cluster="east:9092"}'
         values: 0x9 599+60x9 1200x20
     alert_rule_test:
       - {eval_time: 9m, alertname: KleaseCommitsPending, exp_alerts: []}
@@ -88,9 +90,9 @@ tests:
       - eval_time: 30m
         alertname: KleaseCommitsPending
         exp_alerts:
-          - exp_labels: {severity: warning, job: klease, instance: a}
+          - exp_labels: {severity: warning, job: klease, instance: a, cluster: "east:9092"}
             exp_annotations:
-              summary: Commits have been failing for minutes.
+              summary: Commits to east:9092 have been failing for minutes.
 
   - name: a segment within its age is no alert
     interval: 1m
@@ -200,8 +202,10 @@ tests:
   - name: the first joins of new consumers are no alert
     interval: 1m
     input_series:
-      - series: 'klease_rebalances_total{job="klease", instance="a"}'
-        values: 0+5x60
+      - series: 'klease_rebalances_total{job="klease", instance="a", cluster="east:9092"}'
+        values: 0+4x60
+      - series: 'klease_rebalances_total{job="klease", instance="a", cluster="west:9092"}'
+        values: 0+1x60
       - series: 'klease_acquires_total{job="klease", instance="a", result="new"}'
         values: 0+5x29 150x30
     alert_rule_test:
@@ -216,7 +220,7 @@ tests:
   - name: a broker restart is no alert
     interval: 1m
     input_series:
-      - series: 'klease_fetch_errors_total{job="klease", instance="a"}'
+      - series: 'klease_fetch_errors_total{job="klease", instance="a", cluster="east:9092"}'
         values: 0 9x20 10+3x20
     alert_rule_test:
       - {eval_time: 3m, alertname: KleaseFetchesFailing, exp_alerts: []}
@@ -224,9 +228,9 @@ tests:
       - eval_time: 35m
         alertname: KleaseFetchesFailing
         exp_alerts:
-          - exp_labels: {severity: warning, job: klease, instance: a}
+          - exp_labels: {severity: warning, job: klease, instance: a, cluster: "east:9092"}
             exp_annotations:
-              summary: Fetches keep failing.
+              summary: Fetches from east:9092 keep failing.
 
   - name: only the reason that was found is an alert
     interval: 1m

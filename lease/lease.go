@@ -28,7 +28,7 @@ type Batch struct {
 	Claim *Claim
 
 	// Records is empty when only transaction markers, aborted records or a gap were passed, in a Last
-	// batch, and in the first after a Resumption's Read. The records are the holder's to keep or change,
+	// batch, and in the first after a Resumption's Read or Announce. The records are the holder's to keep or change,
 	// but each pins the whole fetch that it came in.
 	Records []*kgo.Record
 
@@ -89,6 +89,10 @@ func (l *Lease) MarkAll() error { return l.inner().MarkAll() }
 // it is given once.
 func (l *Lease) Commit(ctx context.Context) error { return public(l.inner().Commit(ctx)) }
 
+// CommitSoon has the marks sent in the background now, and not a second later. It does not wait.
+// While commits are failing it does nothing, since those are tried again with backoff.
+func (l *Lease) CommitSoon() { l.inner().CommitSoon() }
+
 // Rewind ends every claim and goes back to the marks, with no rebalance.
 func (l *Lease) Rewind() error { return l.inner().Rewind() }
 
@@ -108,34 +112,14 @@ func (l *Lease) Claims(ctx context.Context) ([]*Claim, error) {
 	return claims, err
 }
 
-// Bounds are the offsets that a partition's log holds. End is excluded, and is the last stable
-// offset under read_committed, or else the high watermark.
-type Bounds struct{ Start, End int64 }
-
-// Bounds asks the brokers for the bounds of the chosen partitions, or else of all the topic's, whoever owns
-// them. A failed request is tried again until ctx is done, and the bounds that were learnt come with that error.
-func (l *Lease) Bounds(ctx context.Context) (map[int32]Bounds, error) {
-	inner, err := l.inner().Bounds(ctx)
-	bounds := make(map[int32]Bounds, len(inner))
-	for partition, b := range inner {
-		bounds[partition] = Bounds{b.Start, b.End}
-	}
-	return bounds, err
+// During runs work, and keeps the lease from timing out meanwhile. If the lease ends all the same,
+// work's context is cancelled, and an error of work is replaced by the lease's, which matches [ErrEnded].
+func (l *Lease) During(ctx context.Context, work func(context.Context) error) error {
+	return l.inner().During(ctx, work)
 }
 
 // Context is cancelled when the lease ends. Its cause matches [ErrEnded], and says why.
 func (l *Lease) Context() context.Context { return l.inner().Context() }
-
-// Reused reports whether the consumer has had a lease before this one.
-func (l *Lease) Reused() bool { return l.inner().Reused() }
-
-// ClusterID returns the ID of the cluster. Offsets that are kept outside Kafka are good only
-// for the same ClusterID and TopicID.
-func (l *Lease) ClusterID() string { return l.inner().ClusterID() }
-
-// TopicID returns the topic's ID as Kafka's tools print it, or "" before Kafka 2.8. A topic that
-// is deleted and created again has a new one.
-func (l *Lease) TopicID() string { return l.inner().TopicID() }
 
 // Release ends the lease and gives the consumer back to the pool. It returns at once, and may be
 // called again. Marks are still committed; what was polled and not marked goes to the next lease.

@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/klease-io/klease/internal/events"
@@ -10,36 +12,40 @@ import (
 
 // A counter reports events that the pools count anyway, so it costs nothing between scrapes.
 type counter struct {
-	desc   *prometheus.Desc
-	events byLabel
+	desc       *prometheus.Desc
+	events     byLabel
+	perCluster bool // its first label is the cluster
 }
 
-// byLabel gives the event for each value of a counter's label. With no label the only value is "".
+// byLabel gives the event for each value of a counter's label other than the cluster. With no such label the only value is "".
 type byLabel map[string]events.Event
 
 type counters []counter
 
 func newCounters() counters {
 	plain := func(name, help string, event events.Event) counter {
-		return counter{newDesc(name, help), byLabel{"": event}}
+		return counter{newDesc(name, help), byLabel{"": event}, false}
+	}
+	perCluster := func(name, help string, event events.Event) counter {
+		return counter{newDesc(name, help, "cluster"), byLabel{"": event}, true}
 	}
 	return counters{
-		{newDesc("acquires_total", "Calls of Acquire and TryAcquire, by how they ended.", "result"), byLabel{
+		{desc: newDesc("acquires_total", "Calls of Acquire and TryAcquire, by how they ended.", "result"), events: byLabel{
 			"new": events.AcquiredNew, "reused": events.AcquiredAgain,
 			"busy": events.AcquireBusy, "cancelled": events.AcquireCancelled, "failed": events.AcquireFailed,
 		}},
-		{newDesc("consumers_closed_total", "Consumers closed, by the reason.", "reason"), byLabel{
+		{desc: newDesc("consumers_closed_total", "Consumers closed, by the reason.", "reason"), events: byLabel{
 			"reaped": events.ClosedReaped, "evicted": events.ClosedEvicted, "displaced": events.ClosedDisplaced,
 			"broken": events.ClosedBroken, "shutdown": events.ClosedShutdown,
 		}},
-		{newDesc("commits_total", "Attempts to commit offsets, by how they ended.", "result"), byLabel{
+		{desc: newDesc("commits_total", "Attempts to commit offsets, by how they ended.", "cluster", "result"), perCluster: true, events: byLabel{
 			"ok": events.CommitDone, "failed": events.CommitFailed,
 		}},
 		plain("lease_timeouts_total", "Leases ended because they went unused.", events.LeaseTimedOut),
-		plain("rebalances_total", "Assignments that consumers were given, each one's first included.", events.Rebalanced),
-		plain("fetches_total", "Fetch requests that a broker answered.", events.Fetched),
-		plain("fetch_errors_total", "Fetch requests that got no answer, and errors in the answers.", events.FetchFailed),
-		plain("skipped_offsets_total", "Offsets passed over because they were deleted before they were read.", events.OffsetSkipped),
+		perCluster("rebalances_total", "Assignments that consumers were given, each one's first included.", events.Rebalanced),
+		perCluster("fetches_total", "Fetch requests that a broker answered.", events.Fetched),
+		perCluster("fetch_errors_total", "Fetch requests that got no answer, and errors in the answers.", events.FetchFailed),
+		perCluster("skipped_offsets_total", "Offsets passed over because they were deleted before they were read.", events.OffsetSkipped),
 		plain("rows_read_total", "Records added to open segments. One that is read again counts again.", events.RowRead),
 		plain("rows_published_total", "Records in published segments.", events.RowPublished),
 		plain("segments_published_total", "Segments published.", events.SegmentPublished),
@@ -58,17 +64,36 @@ func (cs counters) describe(out chan<- *prometheus.Desc) {
 }
 
 func (cs counters) collect(out chan<- prometheus.Metric, pools []*pool.Pool) {
-	for _, c := range cs {
-		for value, event := range c.events {
-			var sum int64
-			for _, p := range pools {
-				sum += seam.Of(p).Events.Count(event)
-			}
-			var labels []string
-			if value != "" {
-				labels = []string{value}
-			}
-			out <- prometheus.MustNewConstMetric(c.desc, prometheus.CounterValue, float64(sum), labels...)
+	var all []*events.Recorder
+	byCluster := map[string][]*events.Recorder{}
+	for _, p := range pools {
+		all = append(all, seam.Of(p).Events)
+		for cluster, r := range seam.Of(p).Events.Clusters() {
+			byCluster[cluster] = append(byCluster[cluster], r)
 		}
+	}
+	for _, c := range cs {
+		if !c.perCluster {
+			c.send(out, all)
+			continue
+		}
+		for cluster, recorders := range byCluster {
+			c.send(out, recorders, cluster)
+		}
+	}
+}
+
+// send reports the sum of the recorders, with the given labels before the counter's own.
+func (c counter) send(out chan<- prometheus.Metric, recorders []*events.Recorder, first ...string) {
+	for value, event := range c.events {
+		var sum int64
+		for _, r := range recorders {
+			sum += r.Count(event)
+		}
+		labels := first
+		if value != "" {
+			labels = append(slices.Clip(first), value)
+		}
+		out <- prometheus.MustNewConstMetric(c.desc, prometheus.CounterValue, float64(sum), labels...)
 	}
 }

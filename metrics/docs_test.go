@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,7 +27,7 @@ func readDoc(t *testing.T, name string) string {
 type family struct {
 	name, kind string
 	labels     []string
-	values     []string // of labels other than the topic, the group and the partitions
+	values     []string // of labels other than the cluster, the topic, the group and the partitions
 }
 
 func families(t *testing.T) (all []family) {
@@ -45,7 +46,7 @@ func families(t *testing.T) (all []family) {
 				if i == 0 {
 					f.labels = append(f.labels, l.GetName())
 				}
-				if l.GetName() != "topic" && l.GetName() != "group" && l.GetName() != "partitions" {
+				if !slices.Contains([]string{"cluster", "topic", "group", "partitions"}, l.GetName()) {
 					f.values = append(f.values, l.GetValue())
 				}
 			}

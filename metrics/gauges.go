@@ -17,17 +17,17 @@ type snapshot struct {
 	consumers map[pool.State]int64
 	waiting   int64
 	damage    map[string]int64 // journal files, by what is wrong with them
-	readers   map[reader]backlog
-	chosen    map[chooser]backlog // the part of readers that is each consumer's with chosen partitions
+	keys      map[pool.Key]backlog
+	chosen    map[chosenSet]backlog // these are also counted in keys
 
-	oldestLease, oldestPending, oldestUnpublished time.Time // zero for none
+	// A zero time means that there is none.
+	oldestLease, oldestUnpublished time.Time
+	oldestPending                  map[string]time.Time // by cluster
 }
 
-// A reader leaves out the cluster, whose spelling would make a poor label.
-type reader struct{ topic, group string }
-
-type chooser struct {
-	reader
+// A chosenSet names a consumer with chosen partitions.
+type chosenSet struct {
+	key        pool.Key
 	partitions string
 }
 
@@ -37,8 +37,8 @@ func (b backlog) plus(other backlog) backlog {
 	return backlog{b.lag + other.lag, b.stalled + other.stalled}
 }
 
-// spell writes partitions that are in order as the command takes them: 0-3,7.
-func spell(partitions []int32) string {
+// formatPartitions writes sorted partitions as the command takes them: 0-3,7.
+func formatPartitions(partitions []int32) string {
 	var runs []string
 	for first, i := 0, 0; i < len(partitions); i++ {
 		if i+1 < len(partitions) && partitions[i+1] == partitions[i]+1 {
@@ -55,10 +55,11 @@ func spell(partitions []int32) string {
 
 func takeSnapshot(pools []*pool.Pool) snapshot {
 	s := snapshot{
-		consumers: map[pool.State]int64{pool.Opening: 0, pool.Held: 0, pool.Idle: 0, pool.Closing: 0},
-		damage:    map[string]int64{},
-		readers:   map[reader]backlog{},
-		chosen:    map[chooser]backlog{},
+		consumers:     map[pool.State]int64{pool.Opening: 0, pool.Held: 0, pool.Idle: 0, pool.Closing: 0},
+		damage:        map[string]int64{},
+		keys:          map[pool.Key]backlog{},
+		chosen:        map[chosenSet]backlog{},
+		oldestPending: map[string]time.Time{},
 	}
 	for _, p := range pools {
 		stats := p.Stats()
@@ -67,6 +68,11 @@ func takeSnapshot(pools []*pool.Pool) snapshot {
 		s.damage["corrupt"] += int64(stats.JournalCorrupt)
 		s.damage["newer"] += int64(stats.JournalNewer)
 		s.oldestUnpublished = timers.Earlier(s.oldestUnpublished, seam.Of(p).Events.OldestUnpublished())
+		for cluster := range seam.Of(p).Events.Clusters() {
+			if _, ok := s.oldestPending[cluster]; !ok {
+				s.oldestPending[cluster] = time.Time{}
+			}
+		}
 		for _, c := range stats.Consumers {
 			s.add(c)
 		}
@@ -80,18 +86,17 @@ func (s *snapshot) add(c pool.ConsumerStats) {
 		return
 	}
 	s.oldestLease = timers.Earlier(s.oldestLease, c.HeldSince)
-	r := reader{c.Key.Topic, c.Key.Group}
 	var b backlog
 	for _, p := range c.Partitions {
-		s.oldestPending = timers.Earlier(s.oldestPending, p.PendingSince)
+		s.oldestPending[c.Key.Cluster] = timers.Earlier(s.oldestPending[c.Key.Cluster], p.PendingSince)
 		b.lag += p.Lag
 		if p.Stalled {
 			b.stalled++
 		}
 	}
-	s.readers[r] = s.readers[r].plus(b)
+	s.keys[c.Key] = s.keys[c.Key].plus(b)
 	if c.Chosen != nil {
-		ch := chooser{r, spell(c.Chosen)}
+		ch := chosenSet{c.Key, formatPartitions(c.Chosen)}
 		s.chosen[ch] = s.chosen[ch].plus(b)
 	}
 }
@@ -107,14 +112,14 @@ func newGauges() gauges {
 		consumers: newDesc("consumers", "Consumers in the pool.", "state"),
 		waiting:   newDesc("acquires_waiting", "Calls of Acquire that are waiting."),
 		damage:    newDesc("journal_damaged_files", "Journal files that could not be used when the pool started.", "reason"),
-		lag:       newDesc("lag_records", "Offsets from the marks to the ends of the partitions that an open consumer owns.", "topic", "group"),
-		stalled:   newDesc("stalled_partitions", "Partitions of an open consumer that cannot go on without help.", "topic", "group"),
+		lag:       newDesc("lag_records", "Offsets from the marks to the ends of the partitions that an open consumer owns.", "cluster", "topic", "group"),
+		stalled:   newDesc("stalled_partitions", "Partitions of an open consumer that cannot go on without help.", "cluster", "topic", "group"),
 
-		chosenLag:     newDesc("chosen_lag_records", "The lag of one consumer with chosen partitions.", "topic", "group", "partitions"),
-		chosenStalled: newDesc("chosen_stalled_partitions", "The stalled partitions of one consumer with chosen partitions.", "topic", "group", "partitions"),
+		chosenLag:     newDesc("chosen_lag_records", "The lag of one consumer with chosen partitions.", "cluster", "topic", "group", "partitions"),
+		chosenStalled: newDesc("chosen_stalled_partitions", "The stalled partitions of one consumer with chosen partitions.", "cluster", "topic", "group", "partitions"),
 
 		oldestLease:       newDesc("oldest_lease_timestamp_seconds", "When the oldest lease that is held began, or 0."),
-		oldestPending:     newDesc("oldest_pending_commit_timestamp_seconds", "When the oldest uncommitted mark of an open consumer was made, or 0."),
+		oldestPending:     newDesc("oldest_pending_commit_timestamp_seconds", "When the oldest uncommitted mark of an open consumer was made, or 0.", "cluster"),
 		oldestUnpublished: newDesc("oldest_unpublished_record_timestamp_seconds", "When the oldest record that is not yet published was read, or 0."),
 	}
 }
@@ -137,17 +142,19 @@ func (g gauges) collect(out chan<- prometheus.Metric, s snapshot) {
 	for reason, n := range s.damage {
 		send(g.damage, float64(n), reason)
 	}
-	for r, b := range s.readers {
-		send(g.lag, float64(b.lag), r.topic, r.group)
-		send(g.stalled, float64(b.stalled), r.topic, r.group)
+	for key, b := range s.keys {
+		send(g.lag, float64(b.lag), key.Cluster, key.Topic, key.Group)
+		send(g.stalled, float64(b.stalled), key.Cluster, key.Topic, key.Group)
 	}
 	for c, b := range s.chosen {
-		send(g.chosenLag, float64(b.lag), c.topic, c.group, c.partitions)
-		send(g.chosenStalled, float64(b.stalled), c.topic, c.group, c.partitions)
+		send(g.chosenLag, float64(b.lag), c.key.Cluster, c.key.Topic, c.key.Group, c.partitions)
+		send(g.chosenStalled, float64(b.stalled), c.key.Cluster, c.key.Topic, c.key.Group, c.partitions)
+	}
+	for cluster, since := range s.oldestPending {
+		send(g.oldestPending, unixSeconds(since), cluster)
 	}
 	send(g.waiting, float64(s.waiting))
 	send(g.oldestLease, unixSeconds(s.oldestLease))
-	send(g.oldestPending, unixSeconds(s.oldestPending))
 	send(g.oldestUnpublished, unixSeconds(s.oldestUnpublished))
 }
 

@@ -4,7 +4,8 @@
 //   - One registration covers every consumer, however many come and go.
 //   - Labels are bounded. Only the lag and the stalled partitions carry a topic and a group,
 //     and only while that consumer is open.
-//   - Lag stays true while a consumer is idle or stuck, since a scrape asks the brokers where the logs end.
+//   - What is about reading or committing carries the cluster, as its canonical bootstrap list.
+//   - Lag stays true while a consumer is idle or stuck, because a scrape asks the brokers where the logs end.
 //   - A scrape waits for Kafka for a second at most, and then reports the last ends that are known.
 //   - Nothing is measured per record, and a pool that is not registered takes no measures at all.
 //   - The names of metrics and labels are kept for good.
@@ -64,7 +65,7 @@ func (c *collector) add(p *pool.Pool) {
 	defer c.mu.Unlock()
 	if !slices.Contains(c.pools, p) {
 		c.pools = append(c.pools, p)
-		seam.Of(p).Events.AddObserver(c.histograms.observe)
+		c.histograms.attach(seam.Of(p).Events)
 	}
 }
 
@@ -72,7 +73,7 @@ func (c *collector) add(p *pool.Pool) {
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	c.counters.describe(out)
 	c.gauges.describe(out)
-	for _, h := range c.histograms.families {
+	for _, h := range c.histograms.families() {
 		h.Describe(out)
 	}
 }
@@ -86,7 +87,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	c.refreshEnds(pools)
 	c.counters.collect(out, pools)
 	c.gauges.collect(out, takeSnapshot(pools))
-	for _, h := range c.histograms.families {
+	for _, h := range c.histograms.families() {
 		h.Collect(out)
 	}
 }

@@ -41,7 +41,8 @@ func register(t *testing.T, pools ...*pool.Pool) *prometheus.Registry {
 }
 
 // series holds values by name and label values, as in "lag_records{tasks,events}".
-// A histogram gives a _count and a _sum.
+// A histogram gives a _count and a _sum. Each cluster's series is under a name like
+// "lag_records{tasks,events}@127.0.0.1:9092", and the name without that ending has their sum.
 type series map[string]float64
 
 func scrape(t *testing.T, reg *prometheus.Registry) series {
@@ -53,16 +54,24 @@ func scrape(t *testing.T, reg *prometheus.Registry) series {
 		name := strings.TrimPrefix(f.GetName(), "klease_")
 		for _, m := range f.GetMetric() {
 			var labels string
+			endings := []string{""}
 			for _, l := range m.GetLabel() {
-				labels += "," + l.GetValue()
+				if l.GetName() == "cluster" {
+					endings = append(endings, "@"+l.GetValue())
+				} else {
+					labels += "," + l.GetValue()
+				}
 			}
 			if labels != "" {
 				labels = "{" + labels[1:] + "}"
 			}
-			if h := m.GetHistogram(); h != nil {
-				got[name+"_count"+labels], got[name+"_sum"+labels] = float64(h.GetSampleCount()), h.GetSampleSum()
-			} else {
-				got[name+labels] = m.GetCounter().GetValue() + m.GetGauge().GetValue()
+			for _, ending := range endings {
+				if h := m.GetHistogram(); h != nil {
+					got[name+"_count"+labels+ending] += float64(h.GetSampleCount())
+					got[name+"_sum"+labels+ending] += h.GetSampleSum()
+				} else {
+					got[name+labels+ending] += m.GetCounter().GetValue() + m.GetGauge().GetValue()
+				}
 			}
 		}
 	}
@@ -97,7 +106,14 @@ func TestMetricsPassPromlint(t *testing.T) {
 func TestReopeningKeysCountsRightAndAddsNoSeries(t *testing.T) {
 	rig := pooltest.New(t, pooltest.Config{})
 	reg := register(t, rig.Pool)
-	before := len(scrape(t, reg))
+	count := func() int {
+		n, err := testutil.GatherAndCount(reg)
+		kafkatest.Must(t, err)
+		return n
+	}
+	rig.Acquire().Release() // The cluster's series begin with its first consumer.
+	rig.Advance(time.Minute)
+	before := count()
 	for range 50 {
 		for _, group := range []string{"a", "b", "a"} {
 			l, err := rig.Pool.Acquire(t.Context(), pool.Key{Topic: rig.Key.Topic, Group: group, Cluster: rig.Key.Cluster})
@@ -105,13 +121,13 @@ func TestReopeningKeysCountsRightAndAddsNoSeries(t *testing.T) {
 			kafkatest.Claims(t, l, 1)
 			l.Release()
 		}
-		kafkatest.Equal(t, "series with two consumers", len(scrape(t, reg)), before+4)
+		kafkatest.Equal(t, "series with two consumers", count(), before+4)
 		rig.Advance(time.Minute)
-		kafkatest.Equal(t, "series with none", len(scrape(t, reg)), before)
+		kafkatest.Equal(t, "series with none", count(), before)
 	}
 	expect(t, reg, series{
-		"acquires_total{new}": 100, "acquires_total{reused}": 50, "acquire_wait_seconds_count": 150,
-		"consumers_closed_total{reaped}": 100, "rebalances_total": 100, "consumers{idle}": 0,
+		"acquires_total{new}": 101, "acquires_total{reused}": 50, "acquire_wait_seconds_count": 151,
+		"consumers_closed_total{reaped}": 101, "rebalances_total": 101, "consumers{idle}": 0,
 	})
 }
 

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// scrapePatience is how long a scrape waits for the brokers.
-	scrapePatience = time.Second
+	// scrapeWait is how long a scrape waits for the brokers.
+	scrapeWait = time.Second
 
 	// refreshTimeout is longer, because giving up on a request closes a connection that commits use
 	// too, and a slow broker's answer still serves the next scrape.
@@ -33,6 +33,6 @@ func (c *collector) refreshEnds(pools []*pool.Pool) {
 	})
 	select {
 	case <-done:
-	case <-time.After(scrapePatience):
+	case <-time.After(scrapeWait):
 	}
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/klease-io/klease/lease"
 )
 
-// patience is how long a caller may have waited for another's failed opening and still get a try of
-// its own within 15 seconds.
-const patience = 3 * time.Second
+// retryWithin is how long a caller may have waited for another caller's failed opening and still get an
+// opening of its own. With that, Acquire still answers within 15 seconds.
+const retryWithin = 3 * time.Second
 
 // A waiter is a call of Acquire or TryAcquire that could not be served at once.
 type waiter struct {
@@ -89,13 +89,13 @@ func (p *Pool) acquire(ctx context.Context, key Key, try bool, opts []Option) (*
 	return (*lease.Lease)(l), err
 }
 
-// takeIdle is the warm path. It passes no waiter: dispatch leaves a consumer idle that one has a use
-// for only while that waiter wants other partitions too.
+// takeIdle is the fast path, for a key with an idle consumer. It never overtakes a waiter. A consumer that a
+// waiter wants stays idle only while that waiter also waits for other partitions, and that case is checked here.
 func (p *Pool) takeIdle(key Key, terms *consumer.Terms) *consumer.Lease {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	e, now := p.entries.find(key, terms.Choice), p.clock.Uptime()
-	if e == nil || e.state != Idle || p.due(e, now) {
+	if e == nil || e.state != Idle || p.due(e, now) || p.refusing {
 		return nil
 	}
 	if e.choice != nil && slices.ContainsFunc(p.waiters, func(w *waiter) bool { return w.key == e.key && w.terms.Choice.Overlaps(e.choice) }) {
@@ -109,7 +109,7 @@ func (p *Pool) wait(w *waiter) (_ *consumer.Lease, err error) {
 		return nil, err
 	}
 	p.mu.Lock()
-	if p.isClosed {
+	if p.refusing {
 		p.mu.Unlock()
 		return nil, ErrClosed
 	}
@@ -138,7 +138,7 @@ func (p *Pool) wait(w *waiter) (_ *consumer.Lease, err error) {
 	return nil, fmt.Errorf("pool: %s the consumer of %s: %w", doing, describe(w.key), w.ctx.Err())
 }
 
-// dispatchLocked does all that can be done for the waiters, in their order. It follows every change of a key's state.
+// dispatchLocked serves the waiters as far as it can, in their order. Call it after every change of a key's state.
 func (p *Pool) dispatchLocked(changed consumer.Key) {
 	if len(p.waiters) == 0 {
 		return
@@ -146,7 +146,7 @@ func (p *Pool) dispatchLocked(changed consumer.Key) {
 	ahead := map[consumer.Key][]*consumer.Choice{} // what earlier waiters want
 	promised := 0                                  // closing consumers whose room an earlier waiter will take
 	p.waiters = slices.DeleteFunc(p.waiters, func(w *waiter) bool {
-		if p.cfg.MaxConsumers == 0 && w.key != changed { // Only the limit ties one key to another.
+		if p.cfg.MaxConsumers == 0 && w.key != changed { // Without a limit, one key's change cannot affect another's waiters.
 			return false
 		}
 		blocker := ErrInUse
@@ -166,7 +166,7 @@ func (p *Pool) dispatchLocked(changed consumer.Key) {
 }
 
 // advanceLocked takes the next step for a waiter that is the first for its partitions. It returns
-// ErrInUse or ErrFull if that is to wait for a holder.
+// ErrInUse or ErrFull if the waiter has to wait for a holder.
 func (p *Pool) advanceLocked(w *waiter, promised *int) error {
 	others := p.entries.overlapping(w.key, w.terms.Choice)
 	switch {
@@ -206,11 +206,11 @@ func (p *Pool) makeRoomLocked(w *waiter, promised *int) error {
 	return nil
 }
 
-// failWaitersLocked gives a failed opening's error to the caller that started it, and to those out of patience.
+// failWaitersLocked gives a failed opening's error to the caller that started it, and to those that have waited too long for one of their own.
 func (p *Pool) failWaitersLocked(e *entry, err error) {
 	p.waiters = slices.DeleteFunc(p.waiters, func(w *waiter) bool {
 		concerned := w.key == e.key && w.terms.Choice.Overlaps(e.choice) && (w.terms.Choice.Equal(e.choice) || !errors.Is(err, member.ErrNoPartition))
-		if !concerned || w.opened != e && time.Since(w.since) < patience {
+		if !concerned || w.opened != e && time.Since(w.since) < retryWithin {
 			return false
 		}
 		w.err = err

@@ -186,7 +186,7 @@ func TestWithNoGroupNothingIsSentAndMarksLastAsLongAsThePool(t *testing.T) {
 		p.ReapIdle,
 		func() { kt.Must(t, errors.Join(p.Evict(ctx, key), p.EvictPartitions(ctx, key, 0))) },
 		func() { p.Lease(key, pool.AllPartitions()).Release() },
-		func() { // An offset that was never held against the log is no mark.
+		func() { // An offset that was never checked against the log does not become a mark.
 			l := p.Lease(key, pool.Partitions(0), pool.From(map[int32]int64{0: 50}))
 			kt.Claims(t, l, 1)
 			l.Release()
@@ -225,4 +225,35 @@ func TestAnIdleConsumerOfAllPartitionsTakesAFromForANewOne(t *testing.T) {
 	topic.Grow(2)
 	topic.Produce(3, 1)
 	kt.Equal(t, "the next offset", kt.NextOffset(t, p.Lease(topic.Key, pool.AllPartitions(), pool.From(map[int32]int64{1: 2}))), 2)
+}
+
+func TestEvictTakesAKeyWithNoGroupWhetherOrNotItHasAConsumer(t *testing.T) {
+	t.Parallel()
+	ctx, topic, p := kt.Context(t), kt.Start(t).NewTopic(1), kt.NewProcess(t)
+	key := pool.Key{Topic: topic.Key.Topic, Cluster: topic.Key.Cluster}
+	kt.Must(t, p.Evict(ctx, key))
+
+	evicted, grouped := p.Lease(key, pool.Partitions(0)), p.Lease(topic.Key)
+	kt.Must(t, errors.Join(p.Evict(ctx, key), p.Evict(ctx, key)))
+	kt.Is(t, evicted.MarkAll(), lease.ErrEnded, "evicted")
+	kt.Must(t, grouped.MarkAll())
+}
+
+func TestLogStartTakesAWarmConsumerBackToWhereTheLogStartsNow(t *testing.T) {
+	t.Parallel()
+	resume := pool.Resume(func(context.Context, int32) (int64, bool, error) { return pool.LogStart, true, nil })
+	for _, opts := range [][]pool.Option{{resume}, {pool.AllPartitions(), pool.From(map[int32]int64{0: pool.LogStart})}} {
+		topic, p := kt.Start(t).NewTopic(1), kt.NewProcess(t)
+		topic.Produce(50, 0)
+		for i, start := range []int64{0, 0, 10, 45} {
+			topic.DeleteBelow(0, start)
+			l := p.Lease(topic.Key, opts...)
+			kt.Equal(t, "reused", l.Reused(), i > 0)
+			kt.Equal(t, "the first offset", kt.NextOffset(t, l), start)
+			kt.Read(t, l, int(49-start))
+			kt.Must(t, errors.Join(l.MarkAll(), l.Commit(kt.Context(t))))
+			kt.Equal(t, "the commit", topic.Committed(0), 50)
+			l.Release()
+		}
+	}
 }

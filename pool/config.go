@@ -53,7 +53,7 @@ type Config struct {
 	// spelled it, and has the same 10 seconds.
 	Consumer func(context.Context, Key) (ConsumerConfig, error)
 
-	// Clock drives idle deadlines, lease timeouts, background commits, catch-up, retries and the age
+	// Clock drives idle deadlines, lease timeouts, background commits, catch-up, retries, WithTimeout and the age
 	// of segments and assignments. Network timeouts use real time. The default is real time.
 	Clock clockwork.Clock
 
@@ -80,9 +80,9 @@ type ConsumerConfig struct {
 	//
 	// A segment builder's member adds its output to the ClientID.
 	//
-	// Hooks hear of every connection, request, batch and record. They hear of one client's opening and
-	// closing each time that the options are asked for, and that client itself never connects. They also hear
-	// of package retry's producers. So use none that expects a single client in the process, such as kprom;
+	// Hooks are called for every connection, request, batch and record. They see one client open and
+	// close each time that the options are asked for, and that client itself never connects. They also see
+	// package retry's producers. So use none that expects a single client in the process, such as kprom;
 	// package metrics takes its place.
 	Options []kgo.Opt
 
@@ -115,6 +115,6 @@ var (
 	// ErrFull is from TryAcquire: MaxConsumers are open, and none is idle.
 	ErrFull = errors.New("pool: no room for another consumer")
 
-	// ErrClosed means that Close has been called.
+	// ErrClosed means that Close or Shutdown has been called.
 	ErrClosed = errors.New("pool: closed")
 )

@@ -11,10 +11,11 @@
 //     that an idle consumer keeps its partitions.
 //   - Reaping is exact. A consumer is closed when the clock reaches its release plus the idle
 //     timeout, and never while it is held.
-//   - Keys fail apart. No lock is held across the network, the disk or a user's function.
-//   - Opening tells the truth. An unreachable cluster, refused credentials or a missing topic is
+//   - One key's failure does not affect another. No lock is held across the network, the disk or a user's function.
+//   - Opening reports faults. An unreachable cluster, refused credentials or a missing topic is
 //     an error from Acquire within 15 seconds, and the key is usable afterwards. A broker that
 //     says "Too many connects" is waited for, as long as the context allows.
 //   - At the limit on consumers the longest idle one makes room, and with none idle Acquire waits.
 //   - Close cannot hang, and names every mark that it leaves uncommitted.
+//   - Shutdown lets the holders finish first, and tries the commits even when its context has ended.
 package pool

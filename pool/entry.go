@@ -28,7 +28,7 @@ type entry struct {
 	consumer *consumer.Consumer // nil until it has opened
 
 	cancelOpen context.CancelFunc
-	why        events.Event  // it is closing
+	why        events.Event  // the reason that it is closing
 	gone       chan struct{} // closed when the entry has left the pool
 
 	since      time.Duration // the pool's uptime when it last became idle or held
@@ -85,7 +85,7 @@ func (p *Pool) open(ctx context.Context, e *entry, spelling Key, terms *consumer
 		SkipGaps:     cfg.SkipGaps || terms.SkipGaps,
 		LeaseTimeout: p.cfg.LeaseTimeout,
 		Clock:        p.clock,
-		Events:       p.events,
+		Events:       p.events.Cluster(e.key.Cluster),
 		Log:          p.log,
 		Clusters:     p.clusters,
 		Journal:      kept,
@@ -123,6 +123,7 @@ func (p *Pool) idleLocked(e *entry) {
 func (p *Pool) holdLocked(e *entry, terms *consumer.Terms, now time.Duration) *consumer.Lease {
 	p.idle.remove(e)
 	e.state, e.since = Held, now
+	p.held++
 	return e.consumer.Lease(terms)
 }
 
@@ -136,6 +137,7 @@ func (p *Pool) released(e *entry, broken bool) {
 		p.closeLocked(e, events.ClosedBroken)
 	default:
 		p.idleLocked(e)
+		p.leaseEndedLocked()
 	}
 	p.dispatchLocked(e.key)
 }
@@ -148,9 +150,12 @@ func (p *Pool) closeLocked(e *entry, why events.Event) {
 	}
 	e.state, e.why = Closing, why
 	p.closing++
+	if was == Held {
+		p.leaseEndedLocked()
+	}
 	switch {
 	case was == Opening:
-		e.cancelOpen() // opened takes it from here.
+		e.cancelOpen() // opened finishes the close.
 		return
 	case was == Idle:
 		p.idle.remove(e)

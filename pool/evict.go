@@ -10,7 +10,7 @@ import (
 
 // Evict is for when a key's task has moved elsewhere. For each of the key's consumers it ends any
 // lease, tries the pending commit, and gives its partitions to the group's other
-// members now. A key with no consumer is no error, unless it has no Group: EvictPartitions takes that too.
+// members now. The key may have no Group, as for [Partitions]. A key with no consumer is no error.
 //
 // [lease.ErrCommitPending] means that a consumer has left with marks uncommitted. They are in the
 // journal, but a member in another process will read those records again.
@@ -38,11 +38,6 @@ func (p *Pool) evict(ctx context.Context, key Key, choice *consumer.Choice) erro
 	}
 	p.dispatchLocked(k)
 	p.mu.Unlock()
-	if len(entries) == 0 { // A key that names no group and no consumer is most likely a slip.
-		if _, err := canonical(key, choice != nil); err != nil {
-			return err
-		}
-	}
 	if closed {
 		return ErrClosed
 	}

@@ -391,7 +391,7 @@ func (m *model) close(t *rapid.T) {
 			}
 		}
 		if len(marks) > 0 {
-			want = append(want, fmt.Sprintf("%v for topic %q, group %q: %s", lease.ErrCommitPending, modelTopic, k.key.Group, strings.Join(marks, ", ")))
+			want = append(want, fmt.Sprintf("%v for topic %q, group %q: %s (on %s)", lease.ErrCommitPending, modelTopic, k.key.Group, strings.Join(marks, ", "), k.key.Cluster))
 		}
 	}
 	err := m.pool.Close(m.ctx)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/output"
 )
 
 // An Option changes one lease. The zero value changes nothing. Of two of a kind the later counts;
@@ -62,6 +63,29 @@ func Until(end map[int32]int64) Option {
 // A lost session has no grace, and chosen partitions are never revoked.
 func Grace(d time.Duration) Option { return Option(consumer.Terms{Grace: d}.Option()) }
 
+// An Output is where a holder stores a topic's records.
+type Output struct {
+	// ID is the same for all that write there, and differs for every other output. It is 1 to 64 letters, digits and underscores.
+	ID string
+
+	// Path, if set, names it in errors, and tells it from a copy that has the same ID.
+	// Host is the machine that has it at that path, or empty for a URL.
+	Path, Host string
+}
+
+// Mirror is for a holder that keeps its offsets with its data, as a segment builder does, and whose commits only
+// mirror them. It needs [Resume]. The mark then moves only by the holder's own marks, even over offsets with no record.
+//
+// Unless to is zero, the group's member and its commits name it. A member that stores the topic in another
+// output than the rest gets an error, since each output would get only some of the partitions.
+func Mirror(to Output) Option {
+	terms := consumer.Terms{Mirrors: true}
+	if to != (Output{}) {
+		terms.Output = new(output.Output(to))
+	}
+	return Option(terms.Option())
+}
+
 // Resume is for holders that keep their offsets with their data.
 //
 // where is asked as each claim begins, except after a Seek, by Poll, Claims or Lag, whether or not
@@ -98,6 +122,9 @@ type Resumption struct {
 	// until the holder marks that work on the new claim. It must be the Next of a batch that was delivered.
 	Read int64
 
+	// Announce has the claim begin with an empty batch, so that the holder gets it even if no record comes.
+	Announce bool
+
 	// LeaderEpoch, if set, is that of the batch that ended where reading goes on. If the log has since
 	// been truncated below that, Poll gives a [*kgo.ErrDataLoss] and no record from there.
 	LeaderEpoch *int32
@@ -124,7 +151,7 @@ func ResumeAll(where func(ctx context.Context, partitions []int32) []Resumption)
 }
 
 func (r Resumption) answer() consumer.Answer {
-	a := consumer.Answer{Next: r.Next, Read: r.Read, Epoch: -1, OK: r.OK, Err: r.Err}
+	a := consumer.Answer{Next: r.Next, Read: r.Read, Epoch: -1, OK: r.OK, Announce: r.Announce, Err: r.Err}
 	if r.LeaderEpoch != nil {
 		a.Epoch = max(-1, *r.LeaderEpoch)
 	}

@@ -35,7 +35,7 @@ type Pool struct {
 	ctx    context.Context
 	abort  context.CancelFunc
 	work   sync.WaitGroup // the opens and closes under way
-	ending shutdown
+	ending ending
 
 	// mu guards the rest, and every entry. It is never held across Kafka, the disk or a user's
 	// function. A consumer's mutex may be taken under it.
@@ -46,7 +46,10 @@ type Pool struct {
 	waiters  []*waiter // in order of arrival
 	reapAt   *timers.Timer
 	reapSet  bool
-	isClosed bool
+	held     int           // entries in that state
+	refusing bool          // Shutdown or Close has been called, so no lease is given out
+	drained  chan struct{} // made by Shutdown, and closed when no entry is held
+	isClosed bool          // every consumer has been told to close
 }
 
 // New returns a Pool with no consumers. It fails on a negative limit, and on a JournalDir that

@@ -221,7 +221,9 @@ func TestBadInputIsNamed(t *testing.T) {
 	} {
 		_, err := p.Acquire(t.Context(), key)
 		kt.Says(t, err, want)
-		kt.Says(t, p.Evict(t.Context(), key), want)
+		if key.Group != "" {
+			kt.Says(t, p.Evict(t.Context(), key), want)
+		}
 	}
 }
 

@@ -36,13 +36,25 @@ func (p *Pool) Reap(ctx context.Context) error {
 
 func awaitGone(ctx context.Context, entries ...*entry) error {
 	for _, e := range entries {
-		select {
-		case <-e.gone:
-		case <-ctx.Done():
+		if !awaitClosed(ctx, e.gone) {
 			return fmt.Errorf("pool: waiting for the consumer of %s to close: %w", describe(e.key), ctx.Err())
 		}
 	}
 	return nil
+}
+
+// awaitClosed waits until done is closed or ctx ends, and reports whether done is closed.
+func awaitClosed(ctx context.Context, done <-chan struct{}) bool {
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
 }
 
 func (p *Pool) due(idle *entry, now time.Duration) bool { return now-idle.since >= p.cfg.IdleTimeout }

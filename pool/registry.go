@@ -11,7 +11,7 @@ import (
 // one entry whose group chooses, or any number with chosen partitions.
 type registry struct {
 	byKey   map[consumer.Key]*siblings
-	spelled map[Key]*entry // one of each key, by a spelling that was used, which spares a warm Acquire the parsing
+	spelled map[Key]*entry // one entry of each key, under the key as a caller last wrote it, so that reuse need not parse the bootstrap list
 	count   int
 }
 

@@ -18,8 +18,8 @@ import (
 	"github.com/klease-io/klease/pool"
 )
 
-// startRationed returns a key with one record. Its broker turns logins away as Amazon MSK does, while toRefuse is positive.
-func startRationed(t *testing.T, toRefuse *atomic.Int32) (c *kt.Cluster, key pool.Key, login kgo.Opt) {
+// startRateLimited returns a key with one record. Its broker turns logins away as Amazon MSK does, while toRefuse is positive.
+func startRateLimited(t *testing.T, toRefuse *atomic.Int32) (c *kt.Cluster, key pool.Key, login kgo.Opt) {
 	c = kt.StartFake(t, kfake.NumBrokers(1), kfake.EnableSASL(), kfake.Superuser("PLAIN", "me", "secret"), kfake.SeedTopics(1, "events"))
 	login = kgo.SASL(plain.Auth{User: "me", Pass: "secret"}.AsMechanism())
 	producer := c.Client(login)
@@ -40,7 +40,7 @@ func startRationed(t *testing.T, toRefuse *atomic.Int32) (c *kt.Cluster, key poo
 func TestTooManyConnectsIsWaitedOutInAcquireAndPoll(t *testing.T) {
 	t.Parallel()
 	var toRefuse atomic.Int32
-	_, key, login := startRationed(t, &toRefuse)
+	_, key, login := startRateLimited(t, &toRefuse)
 	toRefuse.Store(5) // More than an opening tries for other errors.
 	l := kt.NewProcess(t, login, kgo.MetadataMinAge(100*time.Millisecond)).Lease(key)
 	toRefuse.Store(2) // For the member.
@@ -52,17 +52,17 @@ func TestTooManyConnectsIsWaitedOutInAcquireAndPoll(t *testing.T) {
 func TestTooManyConnectsIsWaitedOutInACommitOfChosenPartitions(t *testing.T) {
 	t.Parallel()
 	var toRefuse atomic.Int32
-	c, key, login := startRationed(t, &toRefuse)
+	c, key, login := startRateLimited(t, &toRefuse)
 	l := kt.NewProcess(t, login, quickRetries()).Lease(key, pool.AllPartitions())
 	kt.Must(t, kt.Read(t, l, 1)[0].Mark())
 	c.Fake.ControlKey(kmsg.OffsetCommit.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		toRefuse.Store(3)               // More than franz-go gets over by itself.
+		toRefuse.Store(3)               // More than franz-go retries by itself.
 		return nil, net.ErrClosed, true // The broker hangs up.
 	})
 	kt.Must(t, l.Commit(kt.Context(t)))
 }
 
-// A tally is a hook that counts what it hears.
+// A tally is a hook that counts its calls.
 type tally struct{ newClients, closedClients, connects, commits, inBatches, buffered, polled atomic.Int64 }
 
 func (h *tally) OnNewClient(*kgo.Client)    { h.newClients.Add(1) }
@@ -163,7 +163,7 @@ func (m *closingLogin) Close() { m.closed.Add(1) }
 
 func TestALoginIsClosedOnlyWithTheLastKeyThatUsesIt(t *testing.T) {
 	t.Parallel()
-	_, key, _ := startRationed(t, new(atomic.Int32))
+	_, key, _ := startRateLimited(t, new(atomic.Int32))
 	login := &closingLogin{Mechanism: plain.Auth{User: "me", Pass: "secret"}.AsMechanism()}
 	ctx, p, other := kt.Context(t), kt.NewProcess(t, kgo.SASL(login)), key
 	other.Group = "others"

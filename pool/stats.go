@@ -129,7 +129,8 @@ func (p *Pool) consumers() (open []*consumer.Consumer) {
 	return open
 }
 
-// refreshEnds keeps the lag true for consumers that nobody polls. One that fails keeps its last ends.
+// refreshEnds asks where the logs end, so that the lag is right for consumers that nobody polls.
+// A consumer whose request fails keeps the ends that it had.
 func (p *Pool) refreshEnds(ctx context.Context) {
 	var wg sync.WaitGroup
 	for _, c := range p.consumers() {

@@ -24,7 +24,7 @@ func (r *runner) read(ctx context.Context, s *stage) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	log := seam.OfLease(s.lease).Log()
+	log := seam.LogOf(s.lease)
 	workers := map[int32]*worker{}
 	for {
 		b, err := poll(ctx, s.lease, log)
@@ -54,7 +54,7 @@ func poll(ctx context.Context, l *lease.Lease, log *slog.Logger) (b lease.Batch,
 		b, err = l.Poll(ctx, 0)
 		return err
 	}, func(err error, _ int) bool {
-		if ctx.Err() != nil || lasting(err) {
+		if ctx.Err() != nil || needsAPerson(err) {
 			return false
 		}
 		log.Error("poll failed; going on", "error", err)
@@ -63,8 +63,8 @@ func poll(ctx context.Context, l *lease.Lease, log *slog.Logger) (b lease.Batch,
 	return b, err
 }
 
-// lasting reports whether an error of Poll needs a person to mend it.
-func lasting(err error) bool {
+// needsAPerson reports whether an error of Poll needs a person to mend it.
+func needsAPerson(err error) bool {
 	_, outside := errors.AsType[*lease.OutOfRangeError](err)
 	_, unreadable := errors.AsType[*kgo.ErrDecompressTooLarge](err)
 	return outside || unreadable || kafka.Refused(err) || errors.Is(err, lease.ErrEnded) || errors.Is(err, lease.ErrTopicRecreated)

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/consumer"
 	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
@@ -64,14 +65,14 @@ func Replay(ctx context.Context, p *pool.Pool, cfg ReplayConfig) (ReplayResult, 
 	}
 	key := pool.Key{Topic: cfg.Topic, Group: replayGroupPrefix + cfg.Topic, Cluster: cfg.Cluster}
 	// What retention has taken is logged, and must not bar the way to what is left.
-	l, err := p.Acquire(ctx, key, pool.Option(seam.FromEarliest()), pool.Option(seam.SkipGaps()))
+	l, err := p.Acquire(ctx, key, pool.Option(consumer.Terms{Earliest: true, SkipGaps: true}.Option()))
 	if err != nil {
 		return ReplayResult{}, err
 	}
 	defer l.Release()
 
-	r := replay{cfg: cfg, lease: l, extra: seam.OfLease(l), fresh: map[owner]bool{}, result: ReplayResult{Groups: map[string]int64{}}}
-	err = r.extra.During(ctx, r.run)
+	r := replay{cfg: cfg, lease: l, fresh: map[owner]bool{}, result: ReplayResult{Groups: map[string]int64{}}}
+	err = l.During(ctx, r.run)
 	if l.Context().Err() != nil {
 		return r.result, err // The key may be another caller's by now.
 	}
@@ -86,14 +87,13 @@ func Replay(ctx context.Context, p *pool.Pool, cfg ReplayConfig) (ReplayResult, 
 type replay struct {
 	cfg    ReplayConfig
 	lease  *lease.Lease
-	extra  seam.Lease
 	writer *writer
 	fresh  map[owner]bool // whose replay topics have never had a record
 	result ReplayResult
 }
 
 func (r *replay) run(ctx context.Context) (err error) {
-	if r.writer, err = newWriter(r.extra); err != nil {
+	if r.writer, err = newWriter(r.lease); err != nil {
 		return err
 	}
 	defer r.writer.close()
@@ -105,7 +105,7 @@ func (r *replay) run(ctx context.Context) (err error) {
 		return err
 	}
 	placeless := true // This is the first replay, or Kafka has forgotten the last.
-	for _, at := range r.extra.Offsets() {
+	for _, at := range r.lease.Claimed() {
 		placeless = placeless && at.Committed < 0
 	}
 	if placeless && !r.cfg.Again {
@@ -146,7 +146,7 @@ func (r *replay) pass(ctx context.Context, bounds map[int32]lease.Bounds, visit 
 	}
 	for err == nil && len(ends) > 0 && !r.result.More {
 		var b lease.Batch
-		if b, err = poll(ctx, r.lease, r.extra.Log()); err != nil {
+		if b, err = poll(ctx, r.lease, seam.LogOf(r.lease)); err != nil {
 			break
 		}
 		end := ends[b.Claim.Partition()]
@@ -193,7 +193,7 @@ func (r *replay) handBack(ctx context.Context, record *kgo.Record) error {
 	l := readLetter(record)
 	if l.owner == (owner{}) {
 		r.result.Skipped++
-		r.extra.Log().Warn("skipped a record that does not say which group failed it", "partition", record.Partition, "offset", record.Offset)
+		seam.LogOf(r.lease).Warn("skipped a record that does not say which group failed it", "partition", record.Partition, "offset", record.Offset)
 		return nil
 	}
 	topic := l.owner.replayTopic()

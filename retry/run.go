@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/consumer"
 	"github.com/klease-io/klease/internal/events"
 	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/internal/timers"
@@ -56,7 +57,7 @@ func Run(ctx context.Context, p *pool.Pool, key pool.Key, cfg Config, handle fun
 	var wg sync.WaitGroup
 	for _, s := range r.stages {
 		wg.Go(func() {
-			err := seam.OfLease(s.lease).During(running, func(ctx context.Context) error { return r.read(ctx, s) })
+			err := s.lease.During(running, func(ctx context.Context) error { return r.read(ctx, s) })
 			if err != nil {
 				r.fail(err)
 			}
@@ -127,8 +128,8 @@ func (r *runner) open(ctx context.Context) (err error) {
 	if r.stages[0].lease, err = r.acquire(ctx, r.key); err != nil {
 		return err
 	}
-	source := seam.OfLease(r.stages[0].lease)
-	r.log = source.Log()
+	source := r.stages[0].lease
+	r.log = seam.LogOf(source)
 	if r.writer, err = newWriter(source); err != nil {
 		return err
 	}
@@ -143,11 +144,11 @@ func (r *runner) open(ctx context.Context) (err error) {
 		if err := r.planLeftovers(ctx, r.writer.client); err != nil {
 			return err
 		}
-		// Any later start would pass over retries.
-		options := []pool.Option{pool.Option(seam.SetUpAs(r.key)), pool.Option(seam.FromEarliest())}
+		// These consumers are set up as the source's is, but any later start would pass over retries.
+		option := pool.Option(consumer.Terms{SetUpAs: new(consumer.Key(r.key)), Earliest: true}.Option())
 		for _, s := range r.stages[1:] {
 			key := pool.Key{Topic: s.topic, Group: r.owner.groupFor(s.topic), Cluster: r.key.Cluster}
-			if s.lease, err = r.acquire(ctx, key, options...); err != nil {
+			if s.lease, err = r.acquire(ctx, key, option); err != nil {
 				return err
 			}
 		}

@@ -3,8 +3,6 @@ package retry
 import (
 	"fmt"
 	"time"
-
-	"github.com/klease-io/klease/internal/seam"
 )
 
 // watch says that the call for l is slow after Config.SlowAfter, and again whenever its time has
@@ -18,7 +16,7 @@ func (w *worker) watch(l letter) (stop func()) {
 		for {
 			took := time.Since(began)
 			log.Warn("the handler has not returned; the partition waits", "for", took.Round(time.Millisecond))
-			seam.OfLease(w.stage.lease).Report(fmt.Errorf("retry: the handler has not returned for %v from offset %d of partition %d of topic %q",
+			w.stage.lease.Report(fmt.Errorf("retry: the handler has not returned for %v from offset %d of partition %d of topic %q",
 				took.Round(time.Millisecond), offset, partition, w.owner.topic))
 			select {
 			case <-time.After(took):

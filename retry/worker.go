@@ -13,7 +13,6 @@ import (
 
 	"github.com/klease-io/klease/internal/backoff"
 	"github.com/klease-io/klease/internal/events"
-	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/internal/timers"
 	"github.com/klease-io/klease/lease"
 )
@@ -157,7 +156,7 @@ func (w *worker) forward(ctx context.Context, topic string, l letter) error {
 		again := w.clock.Now().Add(pause)
 		if w.ended(ctx) == nil {
 			w.log.Error("write failed; the partition waits", "for", pause, "error", err)
-			seam.OfLease(w.stage.lease).Report(err)
+			w.stage.lease.Report(err)
 			if stuck = nil; tooLarge(err) {
 				stuck = err
 			}

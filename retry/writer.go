@@ -11,7 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/klease-io/klease/internal/seam"
+	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/lease"
 )
 
 const (
@@ -40,7 +41,8 @@ type writer struct {
 }
 
 // newWriter connects with the options of l's consumer. The caller closes the writer.
-func newWriter(l seam.Lease) (*writer, error) {
+func newWriter(l *lease.Lease) (*writer, error) {
+	newClient := (*consumer.Lease)(l).NewClient
 	ctx, cancel := context.WithCancel(context.Background())
 	opts := []kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
@@ -59,7 +61,7 @@ func newWriter(l seam.Lease) (*writer, error) {
 		kgo.RecordDeliveryTimeout(writeTimeout),
 		kgo.MetadataMinAge(250 * time.Millisecond),
 	}
-	client, err := l.NewClient(ctx, opts...)
+	client, err := newClient(ctx, opts...)
 	if err != nil {
 		cancel()
 		return nil, fmt.Errorf("retry: options of the producer: %w", err)
@@ -67,7 +69,7 @@ func newWriter(l seam.Lease) (*writer, error) {
 	w := &writer{client: client, cancel: cancel}
 	w.newSqueezing = func() (*kgo.Client, error) {
 		// franz-go holds a record to these limits before it is compressed.
-		return l.NewClient(ctx, append(opts, kgo.WithCompressor(squeezer{}), kgo.ProducerBatchMaxBytes(1<<30), kgo.BrokerMaxWriteBytes(1<<30))...)
+		return newClient(ctx, append(opts, kgo.WithCompressor(squeezer{}), kgo.ProducerBatchMaxBytes(1<<30), kgo.BrokerMaxWriteBytes(1<<30))...)
 	}
 	manual, _ := client.OptValue(kgo.ManualFlushing).(bool)
 	redirected, _ := client.OptValue(kgo.DefaultProduceTopicAlways).(bool)

@@ -24,7 +24,7 @@ type Assignment struct {
 	// from its end, and the Result also lists the segments that are stored of the range, so an assignment
 	// can be sent twice. If it ends before From, that is a [*GapError], so a partition's ranges go one
 	// at a time. An empty chain begins at From, and lists the offsets before as skipped. A range
-	// that the chain skips, or whose segments were all deleted, is an error: it needs another Store.
+	// that the chain skips, or whose segments were all deleted, is an error: it needs another output.
 	From map[int32]int64
 
 	// Until says where chosen partitions end, excluded. The assignment ends when all are stored that
@@ -47,11 +47,12 @@ type Assignment struct {
 	// Paused has it read nothing until [Task.Unpause] or [Task.StopAt].
 	Paused bool
 
-	// Closing Stop seals what is open and ends it.
+	// Closing Stop seals what is open and ends it, as [Task.Stop] does.
 	Stop <-chan struct{}
 
 	// OnSegment, if set, gets each segment in place of Result.Segments, which in an assignment with no
 	// limit would grow for ever. It is called for one segment at a time, and publishing waits for it.
+	// A crash can come between storing a segment and this call, so a catalog catches up with [Segments].
 	OnSegment func(Info)
 }
 
@@ -64,13 +65,14 @@ const (
 	EndedMaxDuration Reason = "max_duration"
 	EndedStopAtEnd   Reason = "stop_at_end"
 	EndedStop        Reason = "stop"
+	EndedAbort       Reason = "abort"
 	EndedUntil       Reason = "until"
 )
 
 // Result is what an assignment did. It is valid after an error too.
 type Result struct {
 	// Segments is what this assignment saw published, each partition's in order. Rivals' results
-	// may overlap, and the store has the last word.
+	// may overlap, and the sink has the last word.
 	Segments []Info
 	Rows     int64 // in those segments
 

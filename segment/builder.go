@@ -6,23 +6,33 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/klease-io/klease/internal/events"
-	"github.com/klease-io/klease/internal/output"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/klease-io/klease/internal/seam"
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/spool"
 	"github.com/klease-io/klease/internal/timers"
 	"github.com/klease-io/klease/pool"
 )
 
-// Config sets up a Builder. Store and Format are required; zero means the default for the rest.
+// Config sets up a Builder. It needs a Store and a Format, or else a Sink; zero means the default for the rest.
 type Config struct {
 	Store  Store  // from [OpenDir] or package s3, or your own
 	Format Format // parquet.Format{}, jsonl.Format{}, one from typed.New, or your own
+
+	// Sink takes the place of Store and Format.
+	Sink Sink
+
+	// Watch, if set, is called as the reading of a partition begins, also if it has no new records. That is once
+	// the sink has said where its chain ends, and not while the task is paused; the pool's Stats list all that are owned.
+	// start is that end, or 0 for an empty chain. It may return nil for a partition that it has no use for.
+	Watch func(src Source, partition int32, start int64) Watcher
 
 	// A segment is cut at the first of these limits.
 	MaxRows  int64         // 5,000,000
@@ -42,20 +52,27 @@ type Config struct {
 	StartAtCommit bool
 
 	// Grace is how long a revoke waits for the partition's open segment to be sealed and published, on
-	// the pool's clock. With none, the segment is kept only in case the partition comes back.
+	// the pool's clock. With none, the segment is kept in case the partition comes back, unless it has a Watcher.
 	// Chosen partitions are never revoked, so it does nothing for them.
 	Grace time.Duration
 }
 
 // A Builder turns assignments into segments. Assignments may run side by side, and share MaxMemory.
 type Builder struct {
-	pool    *pool.Pool
-	clock   *timers.Clock
-	events  *events.Recorder
-	cfg     Config
-	archive archive
-	spools  *spool.Space
-	output  atomic.Pointer[output.Output] // once an assignment with a group has needed it
+	pool   *pool.Pool
+	clock  *timers.Clock
+	cfg    Config
+	calls  caller // each assignment makes a copy, with its own log and trouble
+	spools *spool.Space
+
+	// encoders limits the segments that are published at once. There are more than cores, because
+	// some are always waiting for the sink.
+	encoders    *semaphore.Weighted
+	maxEncoders int
+
+	history      history
+	watcherLocks partitionLocks
+	output       atomic.Pointer[pool.Output] // once an assignment with a group has needed it
 
 	slowPoll    time.Duration
 	spillWarned atomic.Int64 // when, in Unix seconds
@@ -77,17 +94,30 @@ func NewBuilder(p *pool.Pool, cfg Config) (*Builder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("segment: %w", err)
 	}
-	b := &Builder{pool: p, clock: seam.Of(p).Clock, events: seam.Of(p).Events, cfg: cfg, spools: spools, slowPoll: slowPoll}
-	b.archive = newArchive(seam.Of(p), cfg.Store, cfg.Format)
-	return b, nil
+	shared, encoders := seam.Of(p), runtime.GOMAXPROCS(0)+4
+	calls := caller{sink: cfg.Sink, guard: guard{callee: "the sink", log: shared.Log}, events: shared.Events, retryFor: 2 * time.Minute}
+	if cfg.Sink == nil {
+		calls.sink, calls.guard.callee = files.NewSink(cfg.Store, cfg.Format, shared.Log), "the store"
+	}
+	return &Builder{
+		pool: p, clock: shared.Clock, cfg: cfg, calls: calls, spools: spools, slowPoll: slowPoll,
+		encoders: semaphore.NewWeighted(int64(encoders)), maxEncoders: encoders,
+		history:      history{periods: map[Source]map[int32]uint64{}},
+		watcherLocks: partitionLocks{held: map[partitionKey]*partitionLock{}},
+	}, nil
 }
 
 func (c Config) check() error {
-	if c.Store == nil || c.Format == nil {
-		return errors.New("segment: the Config needs a Store and a Format")
-	}
-	if ext := c.Format.Extension(); len(ext) < 2 || ext[0] != '.' || strings.ContainsAny(ext, `/\`) {
-		return fmt.Errorf("segment: the format's extension %q must be a dot and a name", ext)
+	switch {
+	case c.Sink != nil && (c.Store != nil || c.Format != nil):
+		return errors.New("segment: the Config has a Sink, which takes the place of Store and Format; give one or the others")
+	case c.Sink != nil:
+	case c.Store == nil || c.Format == nil:
+		return errors.New("segment: the Config needs a Store and a Format, or a Sink")
+	default:
+		if ext := c.Format.Extension(); len(ext) < 2 || ext[0] != '.' || strings.ContainsAny(ext, `/\`) {
+			return fmt.Errorf("segment: the format's extension %q must be a dot and a name", ext)
+		}
 	}
 	return errors.Join(
 		notNegative("MaxRows", c.MaxRows), notNegative("MaxBytes", c.MaxBytes),
@@ -103,11 +133,11 @@ func notNegative[T ~int64](name string, limit T) error {
 
 // Run carries out an assignment: it acquires the key's consumer, reads, publishes, commits and releases.
 //
-// A store's errors are retried for two minutes, fs.ErrPermission not at all. After that, an error
+// A sink's or a store's errors are retried for two minutes, fs.ErrPermission not at all. After that, an error
 // from Poll, or the cancelling of ctx, Run returns the error with what it did publish, and the next
 // assignment reads the rest again. To finish early and keep what was read, close a.Stop instead.
 //
-// A folder in which the chain's end cannot be found holds up its own partition alone. When that
+// A chain whose end cannot be found holds up its own partition alone. When that
 // is given up, the others are stored up to their present ends before Run returns the error.
 func (b *Builder) Run(ctx context.Context, a Assignment) (Result, error) {
 	return b.Start(ctx, a).Wait()
@@ -116,10 +146,13 @@ func (b *Builder) Run(ctx context.Context, a Assignment) (Result, error) {
 // Start begins an assignment, as [Builder.Run] describes, and returns at once. Any error comes from [Task.Wait].
 func (b *Builder) Start(ctx context.Context, a Assignment) *Task {
 	a.Partitions, a.From, a.Until = slices.Clone(a.Partitions), maps.Clone(a.From), maps.Clone(a.Until)
-	t := &Task{job: a, orders: newOrders(a), trouble: newTrouble(), started: make(chan struct{}), done: make(chan struct{})}
+	t := &Task{job: a, controls: newControls(a), trouble: newTrouble(), started: make(chan struct{}), done: make(chan struct{})}
+	t.aborted, t.abort = context.WithCancelCause(ctx)
+	t.stopped, t.stop = context.WithCancelCause(t.aborted)
 	go func() {
 		defer close(t.done)
-		defer t.orders.close()
+		defer t.abort(nil)
+		defer t.controls.close()
 		t.result, t.err = t.carryOut(ctx, b)
 	}()
 	return t
@@ -129,6 +162,6 @@ func (b *Builder) Start(ctx context.Context, a Assignment) *Task {
 func (b *Builder) warnOfSpill(err error) {
 	now, last := time.Now().Unix(), b.spillWarned.Load()
 	if now-last >= 60 && b.spillWarned.CompareAndSwap(last, now) {
-		b.archive.log.Warn("cannot spill, so segments are cut short to fit in memory; give --spill-dir (Config.SpillDir) a folder with room", "error", err)
+		b.calls.guard.log.Warn("cannot spill, so segments are cut short to fit in memory; give --spill-dir (Config.SpillDir) a folder with room", "error", err)
 	}
 }

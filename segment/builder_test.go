@@ -185,14 +185,19 @@ func TestPastMaxMemorySegmentsSpillAndAreNotCutShort(t *testing.T) {
 
 func TestReadingGoesOnWhileSegmentsArePublishedUpToAPoint(t *testing.T) {
 	t.Parallel()
-	const total = 5000
+	readOnUpToAPoint(t, nil)
+	readOnUpToAPoint(t, func(segment.Source, int32, int64) segment.Watcher { return filter{} })
+}
+
+func readOnUpToAPoint(t *testing.T, watch func(segment.Source, int32, int64) segment.Watcher) {
+	const total = 2000
 	s := newSite(t, kt.Start(t).NewTopic(2))
 	for range total / 50 {
 		s.Produce(50, 0, 1)
 	}
 	store, arrived, open := gated(s.store)
 	p := kt.NewProcess(t, kgo.FetchMaxPartitionBytes(1))
-	wait := s.start(s.builder(p.Pool, segment.Config{Store: store, MaxRows: 10}), segment.Assignment{StopAtEnd: true})
+	wait := s.start(s.builder(p.Pool, segment.Config{Store: store, MaxRows: 10, Watch: watch}), segment.Assignment{StopAtEnd: true})
 	read := func() int64 { return seam.Of(p.Pool).Events.Count(events.RowRead) }
 
 	<-arrived

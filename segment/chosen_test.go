@@ -127,7 +127,12 @@ func TestStopAtEndIsAboutTheChosenPartitionsAlone(t *testing.T) {
 
 func (s *site) startTask(b *segment.Builder, a segment.Assignment) *segment.Task {
 	a.Key = s.Key
-	return b.Start(kt.Context(s.t), a)
+	task := b.Start(kt.Context(s.t), a)
+	s.t.Cleanup(func() { // Or it might still write while the test's folder is removed.
+		task.Abort()
+		<-task.Done()
+	})
+	return task
 }
 
 func awaitProgress(t *testing.T, task *segment.Task, partition int32, want segment.Progress) {

@@ -1,7 +1,6 @@
 package segment
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/klease-io/klease/internal/storage/dirstore"
@@ -23,15 +22,5 @@ func OpenDir(path string) (Store, error) {
 		return nil, fmt.Errorf("segment: %w", err)
 	}
 	s.AllowDelete() // The builder takes back a segment that it has published too late.
-	return dirStore{s}, nil
-}
-
-type dirStore struct{ *dirstore.Store }
-
-func (s dirStore) Open(ctx context.Context, name string) (File, error) {
-	f, err := s.Store.Open(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return f, nil
+	return s, nil
 }

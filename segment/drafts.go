@@ -1,9 +1,12 @@
 package segment
 
 import (
+	"context"
 	"fmt"
+	"sync"
 	"time"
 
+	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/storage/spool"
 	"github.com/klease-io/klease/internal/timers"
 	"github.com/klease-io/klease/lease"
@@ -12,55 +15,47 @@ import (
 )
 
 // drafts are an assignment's segments that are not yet published. They belong to the loop's goroutine.
+// This file fills, seals and publishes them, and tail.go follows the claims that they are read under.
 type drafts struct {
-	*scope
-	builder *Builder
-	starts  map[int32]start
-	tails   map[int32]*tail // under a claim
-	kept    map[int32]*tail // whose partitions have gone, and may come back
-	rota    *turns.Rota     // of the tails under a claim
+	cfg    Config
+	job    Assignment
+	lease  *lease.Lease
+	clock  *timers.Clock
+	spools *spool.Space
+	mail   mailbox
+
+	helpers    *sync.WaitGroup
+	publishing context.Context // done when the assignment has failed or was aborted
+	publisher  *publisher
+	watchers   *watchers
+	chains     *chains
+	forgetEnd  func(partition int32)
+
+	starts    map[int32]start
+	tails     map[int32]*tail // under a claim
+	kept      map[int32]*tail // whose partitions have gone, and may come back
+	scheduler *turns.Scheduler
 
 	// Segments are sealed at these: where the log ended, if the assignment stops there, and Until.
 	ends, until map[int32]int64
 
 	rows        int64 // published, or in the drafts of tails under a claim
 	opened      int   // drafts that are open, kept ones included
-	sealed      int   // drafts that wait for the store
+	sealed      int   // drafts that wait for the sink
 	sealedBytes int64
-
-	notedCommit map[int32]bool
+	inFlight    int  // those of them that are first in their tails, and so are being published
+	caughtUp    bool // the last batch reached its log's end
 }
 
-// A draft is a segment that is not yet published. Once sealed it does not change.
-type draft struct {
-	info    Info // but for Rows, set when it is sealed
-	after   link
-	records *spool.Spool
-	opened  time.Time
-	age     *timers.Timer
-	settled chan struct{} // closed when it is published or dropped
-}
-
-func newDrafts(s *scope, b *Builder) *drafts {
-	ds := &drafts{
-		scope: s, builder: b, starts: map[int32]start{}, tails: map[int32]*tail{}, kept: map[int32]*tail{},
-		ends: map[int32]int64{}, notedCommit: map[int32]bool{},
+// add copies a batch into its tail's drafts, and seals those that it fills. It passes over a batch that has no tail, or no longer has one.
+func (ds *drafts) add(t *tail, b lease.Batch) error {
+	if t == nil || ds.tails[t.partition] != t || !ds.wants(b) {
+		return nil
 	}
-	ds.rota = ds.newRota()
-	return ds
-}
-
-// add copies a batch into its partition's drafts, and seals those that it fills.
-func (ds *drafts) add(b lease.Batch) {
-	t := ds.tailOf(b)
-	if t == nil {
-		return
-	}
-	now, bytes := ds.builder.clock.Now(), int64(0)
+	now, bytes := ds.clock.Now(), int64(0)
 	cuts, rest, err := t.cutter.Add(cutter.Batch{Records: b.Records, Start: b.Start, Next: b.Next, Skipped: b.Skipped, LeaderEpoch: b.LeaderEpoch}, now)
 	if err != nil {
-		ds.finish(fmt.Errorf("segment: partition %d: %w; this is a fault in klease, and nothing from there on was stored", t.partition, err))
-		return
+		return fmt.Errorf("segment: partition %d: %w; this is a fault in klease, and nothing from there on was stored", t.partition, err)
 	}
 	ds.rows += int64(len(b.Records))
 	for _, cut := range cuts {
@@ -75,23 +70,26 @@ func (ds *drafts) add(b lease.Batch) {
 			ds.sealWhenDue(t, d)
 		}
 	}
-	ds.rota.Read(t.partition, ds.backlog(t, b, bytes, len(cuts) > 0), now)
+	end := ds.lease.State(t.partition).End
+	ds.caughtUp = b.Next >= end
+	ds.scheduler.Read(t.partition, ds.backlog(t, b, end, bytes, len(cuts) > 0), now)
 	if ds.hasGrace() && isClosed(b.Claim.Revoking()) {
 		ds.handOver(t)
 	}
+	return nil
 }
 
 // open returns the draft of the tail's open segment, which it begins if there is none.
 func (ds *drafts) open(t *tail, s cutter.Segment) *draft {
 	if t.open == nil {
-		t.open = &draft{records: ds.builder.spools.New(ds.source.Topic, t.partition), after: t.after, opened: s.Opened, settled: make(chan struct{})}
+		t.open = &draft{records: ds.spools.New(ds.chains.source.Topic, t.partition), opened: s.Opened, settled: make(chan struct{})}
 		ds.opened++
 	}
 	return t.open
 }
 
 func (ds *drafts) sealWhenDue(t *tail, d *draft) {
-	clock := ds.builder.clock
+	clock := ds.clock
 	d.age = clock.NewTimer(func() {
 		ds.mail.post(func() {
 			switch {
@@ -104,7 +102,7 @@ func (ds *drafts) sealWhenDue(t *tail, d *draft) {
 				}
 			}
 		})
-		<-d.settled // So that a test that waits for the clock's timers has its file.
+		<-d.settled // So that a test that waits for the clock's timers has its segment.
 	})
 	d.age.Set(t.cutter.Due())
 }
@@ -134,11 +132,11 @@ func (ds *drafts) sealAll() {
 	}
 }
 
-// seal queues the tail's open draft for the store, as the segment that the cutter has sealed.
+// seal queues the tail's open draft for the sink, as the segment that the cutter has sealed.
 func (ds *drafts) seal(t *tail, s cutter.Segment) {
 	d := t.open
-	d.info = describe(ds.chain(t.partition), s)
-	t.after = link{Info: d.info}
+	d.info, d.afterRecalled = ds.describe(t, s), t.recalled
+	t.last, t.recalled = d.info, false
 	d.records.Seal()
 	if d.age != nil {
 		d.age.Stop()
@@ -151,11 +149,10 @@ func (ds *drafts) seal(t *tail, s cutter.Segment) {
 	}
 }
 
-func describe(chain chainID, s cutter.Segment) Info {
-	source := chain.source
+func (ds *drafts) describe(t *tail, s cutter.Segment) Info {
+	source := ds.chains.source
 	info := Info{
-		Version: source.Version(), ClusterID: source.ClusterID, Topic: source.Topic, TopicID: source.TopicID, Partition: chain.partition,
-		Name:  chain.nameAt(s.Start),
+		Version: chain.RawVersion, ClusterID: source.ClusterID, Topic: source.Topic, TopicID: source.TopicID, Partition: t.partition,
 		Start: s.Start, End: s.End, Rows: s.Rows, LeaderEpoch: s.LeaderEpoch,
 	}
 	if s.Rows > 0 {
@@ -164,16 +161,21 @@ func describe(chain chainID, s cutter.Segment) Info {
 	for _, r := range s.Skipped {
 		info.Skipped = append(info.Skipped, Range(r))
 	}
-	return info
+	if _, lists := ds.chains.sink.(lister); !lists {
+		info.SkippedBefore = chain.SkippedUpTo(t.last)
+	}
+	return ds.chains.describe(info)
 }
 
 // publishNext has the tail's first sealed draft published. Once one is not, none after it may be,
 // or the chain would have a hole.
 func (ds *drafts) publishNext(t *tail) {
 	claim, d := t.claim, t.sealed[0]
+	ds.inFlight++
 	ds.helpers.Go(func() {
-		published := ds.publish(claim, d)
+		published := ds.publisher.publish(claim, d, t.watcher)
 		ds.mail.post(func() {
+			ds.inFlight--
 			ds.settle(t, published)
 			for !published && len(t.sealed) > 0 {
 				ds.settle(t, false)
@@ -183,7 +185,7 @@ func (ds *drafts) publishNext(t *tail) {
 				ds.drop(t)
 			case len(t.sealed) > 0:
 				ds.publishNext(t)
-			case t.doubted:
+			case t.recheck:
 				ds.lookAgain(claim)
 			}
 		})
@@ -202,17 +204,14 @@ func (ds *drafts) settle(t *tail, published bool) {
 	d.free()
 }
 
-func (d *draft) free() {
-	if d.age != nil {
-		d.age.Stop()
+// sinkIsBehind reports whether reading should wait, given how many segments can be published at once.
+func (ds *drafts) sinkIsBehind(encoders int) bool {
+	// Many partitions' segments are often sealed together. Watchers must not wait for
+	// those, as long as records are read as they come and no partition has a second one waiting.
+	if ds.watchers != nil && ds.caughtUp && ds.sealed == ds.inFlight {
+		return false
 	}
-	d.records.Free()
-	close(d.settled)
-}
-
-// storeIsBehind reports whether reading should wait.
-func (ds *drafts) storeIsBehind() bool {
-	return ds.sealed > 2*ds.archive.maxEncoders || ds.sealed > 1 && ds.sealedBytes > ds.builder.cfg.MaxMemory/2
+	return ds.sealed > 2*encoders || ds.sealed > 1 && ds.sealedBytes > ds.cfg.MaxMemory/2
 }
 
 // Oldest returns when the oldest draft was opened. It is for metrics, on any goroutine.

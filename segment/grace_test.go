@@ -79,6 +79,7 @@ func TestAnOpenSegmentIsKeptWhenItsLostPartitionComesBack(t *testing.T) {
 		task := s.startTask(s.builder(p.Pool, segment.Config{MaxRows: 10, Grace: time.Hour}), segment.Assignment{Stop: stop})
 		awaitRowsRead(t, 20, p.Pool)
 		awaitProgress(t, task, 0, segment.Progress{Stored: 10, Read: 15, End: 15})
+		s.AwaitCommit(0, 10) // A commit that is refused has the member rejoin, which under an eager balancer is a revoke and no loss.
 		before := p.Stats().Rebalances
 		s.Expel(s.Members()[0])
 		kt.Await(t, func() error {

@@ -10,16 +10,25 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/klease-io/klease/lease"
 )
 
-// maxLookups is how many folders are asked at once, not counting those that fail or hang.
+// maxLookups is how many chains are asked about at once, not counting those that fail or hang.
 const maxLookups = 16
 
-// lookups find where chains end. Each runs by itself, so that a folder that fails or hangs holds up
+// lookups find where chains end. Each runs by itself, so that one that fails or hangs holds up
 // its own partition alone. They may be used from any goroutine.
 type lookups struct {
-	*scope
-	slots *semaphore.Weighted
+	lease   *lease.Lease
+	chosen  bool // the assignment chooses its partitions
+	calls   caller
+	chains  *chains
+	history *history
+	ranges  *ranges
+	reading context.Context
+	helpers *sync.WaitGroup
+	slots   *semaphore.Weighted
 
 	mu      sync.Mutex
 	pending map[int32]*lookup // until the answer is taken; one that has failed for good stays
@@ -31,17 +40,17 @@ type lookup struct {
 	period  uint64 // of owning the partition, when it began
 	done    chan struct{}
 	end     chainEnd      // once done
-	ailing  chan struct{} // closed at the first failure
+	failing chan struct{} // closed at the first failure
 	lastErr atomic.Pointer[error]
 }
 
 // A chainEnd is a chain's newest segment, if it has one.
 type chainEnd struct {
-	last   Info
-	exists bool
-	warm   bool   // it is from memory
-	origin origin // if it has none
-	err    error
+	last     Info
+	exists   bool
+	recalled bool   // it is from memory, and the sink was not asked
+	origin   origin // if it has none
+	err      error
 }
 
 // An unknownEnd is why a chain's end has not been found yet or, if it is final, never will be.
@@ -53,18 +62,14 @@ type unknownEnd struct {
 func (u unknownEnd) Error() string { return u.err.Error() }
 func (u unknownEnd) Unwrap() error { return u.err }
 
-func newLookups(s *scope) *lookups {
-	return &lookups{scope: s, slots: semaphore.NewWeighted(maxLookups), pending: map[int32]*lookup{}, asked: map[int32]bool{}}
-}
-
-// find waits for the healthy folders. The others give an unknownEnd, and their lookups go on for the next call.
+// find waits for the lookups that have not failed. The others give an unknownEnd, and their lookups go on for the next call.
 func (ls *lookups) find(ctx context.Context, partitions []int32) []chainEnd {
 	started := ls.start(ctx, partitions)
 	ends := make([]chainEnd, len(partitions))
 	for i, l := range started {
 		select {
 		case <-l.done:
-		case <-l.ailing:
+		case <-l.failing:
 		case <-ctx.Done():
 		}
 		switch {
@@ -83,7 +88,7 @@ func (ls *lookups) find(ctx context.Context, partitions []int32) []chainEnd {
 
 // checkFrom fails if any chain does not fit a range that has a From. It leaves the answers for find.
 func (ls *lookups) checkFrom(ctx context.Context) error {
-	for _, l := range ls.start(ctx, slices.Sorted(maps.Keys(ls.job.From))) {
+	for _, l := range ls.start(ctx, slices.Sorted(maps.Keys(ls.ranges.from))) {
 		select {
 		case <-l.done:
 		case <-ctx.Done():
@@ -100,38 +105,44 @@ func (ls *lookups) start(ctx context.Context, partitions []int32) []*lookup {
 	logEnds := ls.logEnds(ctx, partitions)
 	started := make([]*lookup, len(partitions))
 	for i, partition := range partitions {
-		started[i] = ls.startOne(partition, ls.inner.Period(partition), logEnds)
+		started[i] = ls.startOne(partition, ls.lease.State(partition).Period, logEnds)
 	}
 	return started
 }
 
 // logEnds asks Kafka about the chosen partitions whose chains' ends are remembered, and not given by a From.
-// One request then spares the store a lookup for each that has no new record. If it fails, the store is asked.
+// One request then spares the sink a lookup for each that has no new record. If it fails, the sink is asked.
 func (ls *lookups) logEnds(ctx context.Context, partitions []int32) map[int32]int64 {
 	unsure := slices.DeleteFunc(slices.Clone(partitions), func(partition int32) bool {
-		_, ranged := ls.job.From[partition]
-		return !ls.job.chooses() || ranged || !ls.archive.chains.isWarm(ls.chain(partition), ls.inner.Period(partition))
+		_, ranged := ls.ranges.from[partition]
+		return !ls.chosen || ranged || !ls.mayRecall(partition, ls.lease.State(partition).Period)
 	})
 	if len(unsure) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	ends, _ := ls.inner.Ends(ctx, unsure)
+	ends, _ := ls.lease.Ends(ctx, unsure)
 	return ends
 }
 
-// believes reports whether a chain's end that is remembered from this period of ownership can be taken as it is.
-func (ls *lookups) believes(partition int32, end int64, logEnds map[int32]int64) bool {
-	if from, ranged := ls.job.From[partition]; ranged {
+// mayRecall reports whether the sink has a chain's end in memory, and was asked for it in this period of ownership.
+func (ls *lookups) mayRecall(partition int32, period uint64) bool {
+	_, recalls := ls.calls.sink.(recaller)
+	return recalls && ls.history.askedIn(ls.chains.source, partition, period)
+}
+
+// stillHolds reports whether a chain's end that is remembered from this period of ownership can be taken as it is.
+func (ls *lookups) stillHolds(partition int32, end int64, logEnds map[int32]int64) bool {
+	if from, ranged := ls.ranges.from[partition]; ranged {
 		return end == from
 	}
-	if !ls.job.chooses() {
+	if !ls.chosen {
 		return true // The group has given the partition to nobody else.
 	}
 	// Anybody may have had a turn at a chosen partition, but nobody can have stored more than the log has.
 	logEnd, known := logEnds[partition]
-	_, bounded := ls.until(partition)
+	_, bounded := ls.ranges.controls.untilOf(partition)
 	return known && end >= logEnd && !bounded
 }
 
@@ -142,15 +153,17 @@ func (ls *lookups) startOne(partition int32, period uint64, logEnds map[int32]in
 	if l := ls.pending[partition]; l != nil && (l.period == period || !isClosed(l.done) || l.end.err != nil) {
 		return l
 	}
-	l := &lookup{period: period, done: make(chan struct{}), ailing: make(chan struct{})}
+	l := &lookup{period: period, done: make(chan struct{}), failing: make(chan struct{})}
 	first := !ls.asked[partition]
 	ls.pending[partition], ls.asked[partition] = l, true
-	chain := ls.chain(partition)
-	last, exists := ls.archive.chains.known(chain)
-	if ls.archive.chains.isWarm(chain, period) && ls.believes(partition, last.End, logEnds) {
-		l.end = chainEnd{last: last, exists: exists, warm: true}
-		close(l.done)
-		return l
+	if ls.mayRecall(partition, period) {
+		last, exists := ls.calls.sink.(recaller).Recall(ls.chains.source, partition)
+		if ls.stillHolds(partition, last.End, logEnds) {
+			ls.chains.advance(last)
+			l.end = chainEnd{last: last, exists: exists, recalled: true}
+			close(l.done)
+			return l
+		}
 	}
 	ls.helpers.Go(func() {
 		defer close(l.done)
@@ -161,34 +174,34 @@ func (ls *lookups) startOne(partition int32, period uint64, logEnds map[int32]in
 	return l
 }
 
+// search asks the sink where a chain ends, and holds the answer against the assignment's range.
 func (ls *lookups) search(partition int32, l *lookup, first bool) chainEnd {
 	if err := ls.slots.Acquire(ls.reading, 1); err != nil {
 		return chainEnd{err: err}
 	}
 	release := sync.OnceFunc(func() { ls.slots.Release(1) })
 	defer release()
-	store := ls.archive.observedBy(func(doing string, err error) {
-		ls.trouble.note(doing, err)
+	calls := ls.calls.notingTo(func(doing string, err error) {
+		ls.calls.guard.note(doing, err)
 		if err != nil && l.lastErr.Swap(&err) == nil {
-			close(l.ailing)
+			close(l.failing)
 			release()
 		}
 	})
-	chain := ls.chain(partition)
-	last, exists, err := store.last(ls.reading, chain)
+	last, exists, err := ls.chains.last(ls.reading, calls, partition)
 	if err != nil {
 		return chainEnd{err: err}
 	}
-	store.chains.setWarm(chain, l.period)
-	if from := ls.job.From[partition]; exists && last.End < from {
+	ls.history.setAsked(ls.chains.source, partition, l.period)
+	if from := ls.ranges.from[partition]; exists && last.End < from {
 		return chainEnd{err: &GapError{Partition: partition, From: from, ChainEnd: last.End}}
 	}
 	switch {
 	case !exists:
 	case first:
-		err = ls.checkRange(ls.reading, &store, partition, last)
+		err = ls.ranges.checkRange(ls.reading, calls, partition, last)
 	default: // A rival has stored these while we were at it, and they may have been pruned since.
-		_, err = ls.listStored(ls.reading, &store, partition, last)
+		_, err = ls.ranges.listStored(ls.reading, calls, partition, last)
 	}
 	return chainEnd{last: last, exists: exists, err: err}
 }

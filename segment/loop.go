@@ -11,23 +11,39 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/events"
-	"github.com/klease-io/klease/internal/seam"
-	"github.com/klease-io/klease/internal/storage/layout"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment/internal/turns"
 )
 
 // A loop decides when one assignment reads and when it ends. Its goroutine owns the drafts, and waits
-// for neither Kafka nor the store: helpers do, and post what they learn to its mailbox.
+// for neither Kafka, the sink nor a watcher: helpers do, and post what they learn to its mailbox.
 //
-//	Poll ──batch──► loop ──► drafts ──sealed──► publish ──► Store.Create, Mark
-//	 └─ resume ──► lookups (where does the chain end?)
+//	Poll ──batch──► Watcher.Add ──► drafts ──sealed──► publisher ──► Sink.Publish, Watcher.Published, Mark
+//	 └─ resume ──► lookups ──► Sink.Last
 type loop struct {
-	scope
-	builder *Builder
-	drafts  *drafts
-	lookups *lookups
+	builder  *Builder
+	job      Assignment
+	lease    *lease.Lease
+	controls *controls
+	trouble  *trouble
+	stopped  context.Context // by Stop, and also by Abort or the caller's context
+	mail     mailbox
+	helpers  sync.WaitGroup // every goroutine but the loop's
+
+	// Failing stops everything. Finishing stops only the reading, and what was read is published.
+	// The cause is an error, or a finished.
+	publishing, reading context.Context
+	fail, finish        context.CancelCauseFunc
+
+	// The parts, which newLoop puts together.
+	rule     originRule
+	prepared func(context.Context) error
+	chains   *chains
+	lookups  *lookups
+	drafts   *drafts
+	watchers *watchers
+	results  *results
 
 	// One Poll at a time, and the next only when its batch is in the drafts.
 	polling   bool
@@ -38,38 +54,22 @@ type loop struct {
 	idleness turns.Idleness
 
 	paused  bool
-	version int     // of the orders that have been taken in
+	version int     // of the controls that have been taken in
 	pauses  []pause // that wait for the Poll to return
 
-	watching bool  // an endWatch has been started
-	failure  error // of one partition's folder; it is the outcome once the others are stored
+	awaitingEnd bool           // an endWait has been started
+	failure     error          // of one partition's chain; it is the outcome once the others are stored
+	notedCommit map[int32]bool // the partitions whose unused commit has been logged
 
 	// Set when run ends.
-	next      map[int32]int64
-	lastError error
-}
-
-func newLoop(b *Builder, t *Task, l *lease.Lease) *loop {
-	job, format := t.job, b.cfg.Format
-	lp := &loop{builder: b, interrupt: func() {}, scope: scope{
-		job: job, orders: t.orders, trouble: t.trouble, output: b.output.Load(), startAtCommit: b.cfg.StartAtCommit,
-		lease: l, inner: seam.OfLease(l), mail: newMailbox(), results: newResults(job),
-		source: layout.Manifest{ClusterID: l.ClusterID(), Topic: job.Key.Topic, TopicID: l.TopicID(), Extension: format.Extension(), Typed: layout.IsTyped(format)},
-	}}
-	lp.trouble.attach(lp.inner)
-	lp.archive = b.archive.observedBy(lp.trouble.note)
-	lp.adoption = sync.OnceValue(lp.beginAdoption)
-	lp.drafts = newDrafts(&lp.scope, b)
-	lp.lookups = newLookups(&lp.scope)
-	return lp
+	next        map[int32]int64
+	lastTrouble error
 }
 
 // run reads until a limit or an error, and publishes what it has read. Its error is a finished if nothing went wrong.
-func (l *loop) run(ctx context.Context) error {
-	l.publishing, l.fail = context.WithCancelCause(ctx)
-	l.reading, l.finish = context.WithCancelCause(l.publishing)
+func (l *loop) run() error {
 	defer l.close()
-	defer l.builder.events.Track(l.drafts)()
+	defer l.builder.calls.events.Track(l.drafts)()
 	if clock := l.builder.clock; l.job.MaxDuration > 0 {
 		timer := clock.NewTimer(func() { l.finish(finished(EndedMaxDuration)) })
 		timer.Set(clock.Now().Add(l.job.MaxDuration))
@@ -79,13 +79,16 @@ func (l *loop) run(ctx context.Context) error {
 	defer l.slow.Stop()
 	l.prepare()
 
-	stop, readingDone := l.job.Stop, l.reading.Done()
+	stop, readingDone := l.stopped.Done(), l.reading.Done()
 	for {
 		ending := l.reading.Err() != nil // Before advance, which then seals what is open.
 		spaceChanged, spillErr := l.builder.spools.Full()
-		l.takeOrders()
+		l.takeControls()
 		if l.advance(spillErr); ending && !l.polling && l.drafts.sealed == 0 {
-			l.next, l.lastError = l.drafts.next(), l.trouble.current()
+			l.next = l.drafts.next()
+			l.drafts.dropAll()
+			l.mail.close()
+			l.watchers.wait()
 			return l.verdict()
 		}
 		select {
@@ -94,24 +97,28 @@ func (l *loop) run(ctx context.Context) error {
 		case <-l.slow.C:
 			l.pollIsSlow()
 		case <-spaceChanged:
-		case <-l.orders.changed:
+		case <-l.controls.changed:
 		case <-readingDone:
-			l.orders.close()
+			l.controls.close()
 			readingDone = nil
 		case <-stop:
+			if cause := context.Cause(l.stopped); errors.Is(cause, finished(EndedStop)) {
+				l.finish(cause)
+			} else {
+				l.fail(cause)
+			}
 			stop = nil
-			l.finish(finished(EndedStop))
 		}
 	}
 }
 
-// prepare does what must come before the first Poll, in its place.
+// prepare does what must come before the first Poll. It counts as a Poll meanwhile, so that none begins.
 func (l *loop) prepare() {
 	l.polling = true
 	l.helpers.Go(func() {
 		var err error
-		if !l.lease.Reused() || !l.archive.chains.isChecked(l.source) {
-			err = l.awaitAdoption(l.reading)
+		if !l.lease.Reused() || !l.builder.history.isPrepared(l.chains.source) {
+			err = l.prepared(l.reading)
 		}
 		if err == nil {
 			err = l.lookups.checkFrom(l.reading)
@@ -120,14 +127,14 @@ func (l *loop) prepare() {
 			if l.polling = false; err != nil {
 				l.finish(err)
 			} else if l.job.StopAtEnd {
-				l.watchEnd()
+				l.awaitEnd()
 			}
 		})
 	})
 }
 
-func (l *loop) takeOrders() {
-	until, paused, version := l.orders.current()
+func (l *loop) takeControls() {
+	until, paused, version := l.controls.current()
 	if l.paused = paused; version != l.version {
 		l.version, l.drafts.until = version, until
 		l.drafts.setGoals()
@@ -137,7 +144,7 @@ func (l *loop) takeOrders() {
 	}
 	if !paused || !l.polling {
 		for _, p := range l.pauses {
-			l.helpers.Go(func() { l.answer(p, paused) })
+			l.helpers.Go(func() { p.settle(l.reading, l.lease, paused) })
 		}
 		l.pauses = nil
 	}
@@ -146,7 +153,7 @@ func (l *loop) takeOrders() {
 // advance does whatever the state allows. It follows every event.
 func (l *loop) advance(spillErr error) {
 	d := l.drafts
-	// A few segments' worth at most, or one batch could seal far more than the store can be behind.
+	// A few segments' worth at most, or one batch could seal far more than the sink can be behind.
 	room := min(l.builder.cfg.MaxRows, 1<<20) * 4
 	if l.job.MaxRecords > 0 {
 		room = min(room, l.job.MaxRecords-d.rows)
@@ -163,7 +170,7 @@ func (l *loop) advance(spillErr error) {
 		if d.sealAll(); d.sealed == 0 && d.rows == l.job.MaxRecords {
 			l.finish(finished(EndedMaxRecords))
 		}
-	case !l.paused && !d.storeIsBehind() && (!l.delivered || d.sealed == 0):
+	case !l.paused && !d.sinkIsBehind(l.builder.maxEncoders) && (!l.delivered || d.sealed == 0):
 		l.poll(int(room))
 	}
 }
@@ -171,22 +178,33 @@ func (l *loop) advance(spillErr error) {
 func (l *loop) poll(limit int) {
 	ctx, cancel := context.WithCancel(l.reading)
 	l.polling, l.interrupt, l.delivered = true, cancel, false
-	if l.drafts.rota.Holding() {
+	if l.drafts.scheduler.Holding() {
 		l.slow.Reset(l.builder.slowPoll)
 	}
-	// ErrDone is the end only if nothing can have overtaken it: neither new orders nor a rival's segment.
+	// ErrDone is the end only if nothing can have overtaken it: neither a StopAt nor a rival's segment.
 	version, quiet := l.version, l.drafts.sealed == 0 && l.drafts.opened == 0
 	l.helpers.Go(func() {
 		defer cancel()
 		batch, err := l.lease.Poll(ctx, limit)
 		interrupted := errors.Is(err, context.Canceled) && ctx.Err() != nil
+		var t *tail
+		if err == nil && l.watchers != nil {
+			if l.mail.call(func() { t = l.drafts.tailOf(batch) }); t != nil {
+				t.watcher.add(batch.Records)
+			}
+		}
 		l.mail.post(func() {
-			l.takeOrders()
+			l.takeControls()
 			switch l.polling = false; {
 			case err == nil:
-				l.builder.events.Add(events.RowRead, int64(len(batch.Records)))
-				l.drafts.add(batch)
-			case errors.Is(err, lease.ErrDone) && quiet && l.orders.closeIf(version):
+				if l.watchers == nil {
+					t = l.drafts.tailOf(batch)
+				}
+				if err := l.drafts.add(t, batch); err != nil {
+					l.finish(err)
+				}
+				l.builder.calls.events.Add(events.RowRead, int64(len(batch.Records)))
+			case errors.Is(err, lease.ErrDone) && quiet && l.controls.closeIf(version):
 				l.finish(finished(EndedUntil))
 			case errors.Is(err, lease.ErrDone):
 				if l.delivered = version == l.version; l.delivered {
@@ -202,11 +220,11 @@ func (l *loop) poll(limit int) {
 func (l *loop) pollFailed(err error) {
 	outside, _ := errors.AsType[*lease.OutOfRangeError](err)
 	switch {
-	case outside != nil && l.drafts.starts[outside.Partition].warm:
+	case outside != nil && l.drafts.starts[outside.Partition].recalled:
 		l.drafts.lookAgain(outside.Claim) // A rival may have stored those offsets before retention took them.
 	case errors.As(err, new(*kgo.ErrDataLoss)):
 		l.finish(fmt.Errorf("segment: the log was truncated; if the stored segments reach past that point, %s: %w", startAnew, err))
-	case !l.passing(err):
+	case !isPassing(l.lease, err):
 		l.finish(err)
 	}
 }
@@ -215,10 +233,14 @@ func (l *loop) pollFailed(err error) {
 func (l *loop) resume(ctx context.Context, partitions []int32) []pool.Resumption {
 	answers := slices.Repeat([]pool.Resumption{{Err: context.Canceled}}, len(partitions)) // if the loop has ended
 	ends := l.chainEnds(ctx, partitions)
-	l.addOrigins(ctx, partitions, ends)
+	l.rule.addOrigins(ctx, partitions, ends)
 	l.mail.call(func() {
 		for i, end := range ends {
-			answers[i] = l.drafts.begin(partitions[i], end)
+			partition := partitions[i]
+			if end.err == nil && !end.exists && end.origin == pool.LogStart && !l.notedCommit[partition] {
+				l.notedCommit[partition] = l.rule.noteUnusedCommit(partition, l.chains.firstName(partition))
+			}
+			answers[i] = l.drafts.begin(partition, end)
 		}
 	})
 	return answers
@@ -236,48 +258,52 @@ func (l *loop) chainEnds(ctx context.Context, partitions []int32) []chainEnd {
 }
 
 // windDown ends the assignment with err, but first stores what the other partitions have by now.
-// If it ended at once, one bad folder would keep them from being stored by any assignment.
+// If it ended at once, one bad chain would keep them from being stored by any assignment.
 func (l *loop) windDown(err error) {
 	if cannotBeDone(err) {
 		l.fail(err)
 	} else if l.failure == nil {
 		l.failure = err
-		l.watchEnd()
+		l.awaitEnd()
 	}
 }
 
-func (l *loop) watchEnd() {
-	if !l.watching {
-		l.watching = true
-		w := &endWatch{scope: &l.scope, drafts: l.drafts, lookups: l.lookups, chainEnds: l.chainEnds}
+func (l *loop) awaitEnd() {
+	if !l.awaitingEnd {
+		l.awaitingEnd = true
+		w := l.newEndWait()
 		l.helpers.Go(func() { l.finish(w.await(l.reading)) })
 	}
 }
 
 // verdict says why the assignment ended.
 func (l *loop) verdict() error {
-	if l.publishing.Err() != nil {
-		return context.Cause(l.publishing)
-	}
 	err := context.Cause(l.reading)
 	reason, limit := errors.AsType[finished](err)
-	switch failing, away := l.trouble.failure(), l.inner.Trouble(); {
+	switch cause := context.Cause(l.publishing); {
+	case errors.Is(cause, finished(EndedAbort)) && !limit: // An abort does not hide an earlier error.
+		return err
+	case errors.Is(cause, finished(EndedAbort)) && l.failure != nil:
+		return l.failure
+	case cause != nil:
+		return cause
+	}
+	switch failing, away := l.trouble.failure(), l.lease.Trouble(); {
 	case !limit:
 		return err
 	case l.failure != nil:
 		return l.failure
 	case failing != nil && (Reason(reason) == EndedMaxDuration || Reason(reason) == EndedStop):
-		return failing // Or assignments that are shorter than our patience would never hear that the store is broken.
+		return failing // Or assignments that are shorter than the retries would never hear that the sink is broken.
 	case away != nil && Reason(reason) == EndedMaxDuration && l.drafts.rows == 0:
 		return fmt.Errorf("segment: nothing could be read in %v: %w", l.job.MaxDuration, away) // It would pass for a quiet topic.
 	}
 	return err
 }
 
-// close drops whatever is left, and waits for the helpers.
+// close stops the helpers that are left, and waits for them.
 func (l *loop) close() {
 	l.fail(nil)
-	l.drafts.dropAll()
-	l.mail.close()
 	l.helpers.Wait()
+	l.lastTrouble = l.trouble.current()
 }

@@ -5,74 +5,92 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/events"
 	"github.com/klease-io/klease/internal/timers"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/segment/internal/tally"
 )
 
-// publish stores a sealed draft and marks it. It reports whether d is now part of the chain; if not,
-// its claim has ended or the assignment has failed.
-func (s *scope) publish(claim *lease.Claim, d *draft) bool {
-	ctx, cancel := timers.Until(s.publishing, claim.Context())
+// A publisher takes an assignment's sealed drafts to the sink, and acts on the outcome: it marks
+// a segment that is stored, and gives way to a rival that came first. It runs on helpers' goroutines.
+type publisher struct {
+	lease    *lease.Lease
+	calls    caller
+	encoders *semaphore.Weighted
+	prepared func(context.Context) error
+	chains   *chains
+	history  *history
+	ranges   *ranges
+	results  *results
+
+	publishing context.Context // done when the assignment has failed or was aborted
+	fail       func(error)
+}
+
+// publish reports whether d is now part of the chain. If not, its claim has ended or the assignment has failed.
+func (p *publisher) publish(claim *lease.Claim, d *draft, w *watcher) bool {
+	ctx, cancel := timers.Until(p.publishing, claim.Context())
 	defer cancel()
 	if claim.Context().Err() != nil || ctx.Err() != nil {
 		return false
 	}
-	figures, began := s.archive.events, time.Now()
+	figures, began := p.calls.events, time.Now()
 	ctx, counted := tally.With(ctx)
-	chain, ours := s.chain(d.info.Partition), false
-	err := s.awaitAdoption(ctx) // A warm assignment has put that off until it has something to write.
+	a := appender{calls: p.calls, chains: p.chains, encoders: p.encoders, draft: d, abandon: p.publishing}
+	a.calls.guard = a.calls.guard.apart()
+	err := p.prepared(ctx) // An assignment that follows another has put that off until it has something to write.
 	if err == nil {
-		ours, err = s.archive.publish(ctx, chain, d.after, d.info, d.records.Records())
+		err = a.run(ctx)
 	}
-	if err == nil && !ours {
-		err = s.giveWay(ctx, claim, d.info)
+	if err == nil && a.overtaken {
+		err = p.giveWay(ctx, claim, d.info, a.last)
 	}
-	if s.publishing.Err() == nil { // Any trouble with this segment is over: it is stored, has failed, or is no longer wanted.
-		s.trouble.note(publishing(d.info), nil)
-		s.trouble.note(confirming(d.info), nil)
+	if p.publishing.Err() == nil { // Any trouble with this segment is over: it is stored, has failed, or is no longer wanted.
+		a.calls.guard.note(publishing(d.info), nil)
 	}
-	switch left := errors.Is(err, errLeftBehind); {
-	case left && s.publishing.Err() != nil: // The assignment has its error already.
-		s.inner.Log().Error("a segment was left behind", "error", err)
-	case left || err != nil && ctx.Err() == nil:
-		s.fail(err)
+	switch left := errors.Is(err, chain.ErrLeftBehind); {
+	case left && p.publishing.Err() != nil: // The assignment has its outcome already.
+		p.calls.guard.log.Error("a segment was left behind", "error", err)
+	case left || errors.Is(err, errPanicked) || err != nil && ctx.Err() == nil:
+		p.fail(err)
 	}
-	if !ours {
-		return false // If the file landed all the same, the partition's next claim finds it.
+	if !a.stored {
+		p.history.forgetEnd(p.chains.source, d.info.Partition)
+		return false // If it has landed all the same, the partition's next claim finds it.
 	}
+	p.chains.advance(d.info)
 	figures.Observe(events.PublishTime, time.Since(began).Seconds())
+	w.published(d.info) // Before the mark, which may let a revoke go ahead and close the watcher.
 
 	// Dying here is safe: the next claim finds the segment and starts after it.
 	err = claim.Mark(d.info.Start, d.info.End)
 	if err == nil {
-		s.inner.CommitSoon()
+		p.lease.CommitSoon()
 	} else if !errors.Is(err, lease.ErrClaimEnded) {
-		s.fail(err)
+		p.fail(err)
 	}
 	figures.Add(events.SegmentPublished, 1)
 	figures.Add(events.RowPublished, d.info.Rows)
 	figures.Add(events.Undecodable, counted.Undecodable)
-	s.results.add(d.info)
+	p.results.add(d.info)
 	return true
 }
 
-// giveWay has the partition go on from where its chain really ends.
-func (s *scope) giveWay(ctx context.Context, claim *lease.Claim, lost Info) error {
-	chain := s.chain(lost.Partition)
-	s.archive.chains.setWarm(chain, 0)
-	// The assignment may end before the next lookup, and Result.Next must agree with Result.Segments, so the rival's are listed now.
-	last, _, err := s.archive.last(ctx, chain)
-	if err == nil {
-		_, err = s.listStored(ctx, &s.archive, lost.Partition, last)
-	}
-	if err != nil {
+// giveWay resolves a conflict. The chain ends with last and not where lost starts, so the
+// claim is ended. That drops its drafts, and the partition's next claim begins at the chain's end.
+func (p *publisher) giveWay(ctx context.Context, claim *lease.Claim, lost, last Info) error {
+	p.history.forgetEnd(p.chains.source, lost.Partition)
+	// List the rival's segments now, because the assignment may end before the
+	// next lookup, and Result.Next must agree with Result.Segments.
+	if _, err := p.ranges.listStored(ctx, p.calls, lost.Partition, last); err != nil {
 		return err
 	}
 	if last.End != lost.End { // Or else the rival has done just what this segment would have.
-		s.archive.events.Add(events.PublishConflict, 1)
-		s.inner.Log().Info("a rival published first; going on from the chain's end", "segment", lost.Name)
+		p.calls.events.Add(events.PublishConflict, 1)
+		p.calls.guard.log.Info("a rival published first; going on from the chain's end", "segment", nameOf(lost))
 	}
 	_ = claim.Rewind() // A claim that has ended needs none.
 	return nil

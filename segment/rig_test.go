@@ -49,13 +49,13 @@ func (s *site) inAnotherGroup() *site {
 	return &other
 }
 
-// builder fills in the site's store and Parquet, where cfg has none.
+// builder fills in the site's store and Parquet, where cfg has neither them nor a Sink.
 func (s *site) builder(p *pool.Pool, cfg segment.Config) *segment.Builder {
 	s.t.Helper()
-	if cfg.Store == nil {
+	if cfg.Store == nil && cfg.Sink == nil {
 		cfg.Store = s.store
 	}
-	if cfg.Format == nil {
+	if cfg.Format == nil && cfg.Sink == nil {
 		cfg.Format = parquet.Format{}
 	}
 	b, err := segment.NewBuilder(p, cfg)

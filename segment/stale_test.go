@@ -53,6 +53,8 @@ func TestABuildersLateCommitDoesNotMoveARivalsBack(t *testing.T) {
 	p := kt.NewProcess(t)
 	p.Wire.RefuseCommits()
 	s.mustRun(s.builder(p.Pool, segment.Config{}), rangeOf(0, 100))
+	// A try in the background may have looked at the commit already, and nothing guards the time between a look and its commit.
+	kt.Must(t, seam.Of(p.Pool).Clock.Flush(kt.Context(t)))
 	s.mustRun(s.builder(kt.NewProcess(t).Pool, segment.Config{}), rangeOf(100, 400))
 	p.Wire.Heal()
 	p.Clock.Advance(20 * time.Second)
@@ -169,6 +171,38 @@ func TestASleepersSegmentIsTakenBackEvenIfItsAssignmentIsCancelledOrElseItIsName
 			kt.Must(t, os.Remove(s.path(0)))
 		}
 		kt.Equal(t, "the chain", s.chain(0), "200-300:100")
+	}
+}
+
+// An unanswered store creates its files, but the answer about the first segment is lost.
+type unanswered struct {
+	deletingSleeper
+	lost func()
+}
+
+func (u unanswered) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	err := u.deletingSleeper.Create(ctx, name, write)
+	if place, ok := layout.Parse(name); ok && place.Start == 0 && err == nil {
+		u.lost()
+		return errors.New("the connection broke")
+	}
+	return err
+}
+
+func TestASleepersSegmentIsTakenBackThoughTheStoresAnswerWasLost(t *testing.T) {
+	t.Parallel()
+	for _, cancelled := range []bool{false, true} {
+		s := newSite(t, kt.Start(t).NewTopic(1))
+		s.Produce(340, 0)
+		ctx, cancel := context.WithCancel(kt.Context(t))
+		defer cancel()
+		store, want := unanswered{deletingSleeper{sleeper{s.store, 0, true, s.overtake}, s.store.(deleter)}, func() {}}, "200-300:100 300-340:40"
+		if cancelled {
+			store.lost, want = cancel, "200-300:100"
+		}
+		_, err := s.builder(kt.NewProcess(t).Pool, segment.Config{Store: store}).Run(ctx, segment.Assignment{Key: s.Key, MaxRecords: 40})
+		kt.Equal(t, "it failed", err != nil, cancelled)
+		kt.Equal(t, "the chain", s.chain(0), want)
 	}
 }
 

@@ -2,11 +2,14 @@ package segment
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
 	"iter"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klease-io/klease/internal/chain"
+	"github.com/klease-io/klease/internal/storage/files"
 )
 
 // A Store keeps files that never change, under slash-separated names.
@@ -31,12 +34,14 @@ type Store interface {
 	List(ctx context.Context, prefix, after string) iter.Seq2[string, error]
 }
 
-// A File is an open file of a Store.
-type File interface {
-	io.ReaderAt
-	io.Closer
-	Size() int64
-}
+// A File is an open file of a Store:
+//
+//	interface {
+//		io.ReaderAt
+//		io.Closer
+//		Size() int64
+//	}
+type File = chain.File
 
 // A Format turns a segment into a file and back. It keeps each record's partition, offset,
 // timestamp, key, value and headers exactly: null differs from empty, and headers keep their
@@ -61,4 +66,22 @@ type Format interface {
 
 // ErrUnavailable is matched by an error of a Format's Write that time may mend, such as a schema
 // registry that is away. The segment waits, as it does for a store that fails.
-var ErrUnavailable = errors.New("a service that the format needs is unavailable")
+var ErrUnavailable = chain.ErrUnavailable
+
+// Segments yields the segments of a partition's chain in order, from the one that holds the offset from. With it
+// a catalog catches up on what was published while it was down: give the End of the last segment that it has.
+//
+// If that segment has been pruned, the first is the oldest that is left, and starts above from. A chain that ends
+// at or below from yields nothing, and neither does one that is empty. A hole in the chain is an error. Nothing is tried twice.
+func Segments(ctx context.Context, s Store, f Format, topic string, partition int32, from int64) iter.Seq2[Info, error] {
+	return func(yield func(Info, error) bool) {
+		for info, err := range files.Segments(ctx, s, f, topic, partition, from) {
+			if err != nil {
+				err = fmt.Errorf("segment: listing the segments of partition %d of topic %q: %w", partition, topic, err)
+			}
+			if !yield(info, err) {
+				return
+			}
+		}
+	}
+}

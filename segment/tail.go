@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment/internal/cutter"
@@ -17,15 +18,19 @@ import (
 //	     the claim ends       │   └──────────────── not moved ───────────────────────┤
 //	     in any other way     ▼                                                      │ it has moved,
 //	                       dropped ◄─────────────────────────────────────────────────┘ or MaxAge passes
+//
+// A tail with a watcher is never kept, since its rows must not be served while another member has the partition.
 type tail struct {
 	partition int32
 	claim     *lease.Claim
-	unwatch   context.CancelFunc
+	unfollow  context.CancelFunc
 	cutter    *cutter.Cutter
-	after     link // for the next draft
+	watcher   *watcher
+	last      Info // the segment that the open draft follows; zero if there is none
+	recalled  bool // last is from the sink's memory
 	open      *draft
 	sealed    []*draft // in order; the first is being published
-	doubted   bool     // lookAgain waits for the sealed drafts
+	recheck   bool     // lookAgain waits for the sealed drafts
 }
 
 // A start is what a partition's latest claim was told.
@@ -45,10 +50,8 @@ func (ds *drafts) begin(partition int32, end chainEnd) pool.Resumption {
 	answer := pool.Resumption{Next: end.last.End, OK: true, LeaderEpoch: &end.last.LeaderEpoch}
 	if !end.exists {
 		answer = pool.Resumption{Next: end.origin, OK: end.origin != atLatest}
-		if end.origin == pool.LogStart {
-			ds.noteUnusedCommit(partition)
-		}
 	}
+	answer.Announce = ds.watchers != nil // A quiet partition gets its watcher too.
 	if t := ds.kept[partition]; t != nil {
 		if open, _ := t.cutter.Open(); open.Start == end.last.End {
 			answer.Read, answer.LeaderEpoch = open.End, &open.LeaderEpoch
@@ -60,10 +63,15 @@ func (ds *drafts) begin(partition int32, end chainEnd) pool.Resumption {
 	return answer
 }
 
+// wants reports whether a batch can still be published.
+func (ds *drafts) wants(b lease.Batch) bool {
+	return b.Claim.Context().Err() == nil && ds.publishing.Err() == nil
+}
+
 // tailOf returns the tail that a batch goes to, or nil if the batch is of no use.
 func (ds *drafts) tailOf(b lease.Batch) *tail {
 	claim, partition := b.Claim, b.Claim.Partition()
-	if claim.Context().Err() != nil || ds.publishing.Err() != nil {
+	if !ds.wants(b) {
 		return nil
 	}
 	t, start := ds.tails[partition], ds.starts[partition]
@@ -76,14 +84,14 @@ func (ds *drafts) tailOf(b lease.Batch) *tail {
 			return nil
 		}
 	default:
-		cfg := ds.builder.cfg
-		limits := cutter.Limits{Rows: cfg.MaxRows, Bytes: cfg.MaxBytes, Age: cfg.MaxAge, Skipped: maxSkipped, Exact: ds.job.chooses()}
-		// Every chain starts at 0, so that rivals who begin at different offsets meet at one name.
-		t = &tail{partition: partition, cutter: cutter.New(limits, start.last.End, claim.Start(), !ds.inner.OffsetsOf(partition).AtLogStart)}
-		t.after = link{start.last, start.warm}
+		cfg := ds.cfg
+		limits := cutter.Limits{Rows: cfg.MaxRows, Bytes: cfg.MaxBytes, Age: cfg.MaxAge, Skipped: chain.MaxSkipped, Exact: ds.job.chooses()}
+		// Every chain starts at 0, so that rivals who begin at different offsets conflict.
+		t = &tail{partition: partition, cutter: cutter.New(limits, start.last.End, claim.Start(), !ds.lease.State(partition).AtLogStart)}
+		t.last, t.recalled, t.watcher = start.last, start.recalled && start.exists, ds.watchers.new(claim, start.last.End)
 	}
 	t.claim, ds.tails[partition] = claim, t
-	ds.watch(t)
+	ds.follow(t)
 	ds.setGoalsOf(t)
 	return t
 }
@@ -104,8 +112,8 @@ func (ds *drafts) takeBack(b lease.Batch) *tail {
 	return t
 }
 
-// watch tells the loop of the claim's revoke and of its end, since it may not be polling then.
-func (ds *drafts) watch(t *tail) {
+// follow tells the loop of the claim's revoke and of its end, since it may not be polling then.
+func (ds *drafts) follow(t *tail) {
 	claim := t.claim
 	tell := func(work func(*tail)) {
 		ds.mail.post(func() {
@@ -114,9 +122,9 @@ func (ds *drafts) watch(t *tail) {
 			}
 		})
 	}
-	watching, cancel := context.WithCancel(claim.Context())
-	stop := context.AfterFunc(watching, func() { tell(ds.claimEnded) })
-	t.unwatch = func() {
+	following, cancel := context.WithCancel(claim.Context())
+	stop := context.AfterFunc(following, func() { tell(ds.claimEnded) })
+	t.unfollow = func() {
 		stop()
 		cancel()
 	}
@@ -125,7 +133,7 @@ func (ds *drafts) watch(t *tail) {
 			select {
 			case <-claim.Revoking():
 				tell(ds.handOver)
-			case <-watching.Done():
+			case <-following.Done():
 			}
 		})
 	}
@@ -140,36 +148,37 @@ func (ds *drafts) handOver(t *tail) {
 	}
 }
 
-// lookAgain ends a claim that began at a remembered end, so that the store is asked for the next.
+// lookAgain ends a claim that began at a remembered end, so that the sink is asked for the next.
 // What it has read is published first, since that may be the last copy.
 func (ds *drafts) lookAgain(claim *lease.Claim) {
 	if t := ds.tails[claim.Partition()]; t != nil && t.claim == claim {
 		if s, ok := t.cutter.Seal(); ok {
 			ds.seal(t, s)
 		}
-		if t.doubted = len(t.sealed) > 0; t.doubted {
+		if t.recheck = len(t.sealed) > 0; t.recheck {
 			return
 		}
 	}
-	ds.archive.chains.setWarm(ds.chain(claim.Partition()), 0)
+	ds.forgetEnd(claim.Partition())
 	_ = claim.Rewind() // A claim that has ended needs none.
 }
 
 func (ds *drafts) claimEnded(t *tail) {
 	cause := context.Cause(t.claim.Context())
-	if t.open == nil || len(t.sealed) > 0 || !errors.Is(cause, lease.ErrRevoked) && !errors.Is(cause, lease.ErrLost) {
+	if t.open == nil || len(t.sealed) > 0 || t.watcher != nil || !errors.Is(cause, lease.ErrRevoked) && !errors.Is(cause, lease.ErrLost) {
 		ds.drop(t)
 		return
 	}
-	t.unwatch()
-	ds.unseat(t)
+	t.unfollow()
+	ds.detach(t)
 	ds.kept[t.partition] = t
 	ds.rows -= t.open.info.Rows
 }
 
 // drop ends a tail, whose records will be read again. Its sealed drafts go when the first one's publishing has failed.
 func (ds *drafts) drop(t *tail) {
-	t.unwatch()
+	t.unfollow()
+	t.watcher.drop()
 	if t.open != nil {
 		if ds.kept[t.partition] != t {
 			ds.rows -= t.open.info.Rows
@@ -181,14 +190,14 @@ func (ds *drafts) drop(t *tail) {
 	if ds.kept[t.partition] == t {
 		delete(ds.kept, t.partition)
 	}
-	ds.unseat(t)
+	ds.detach(t)
 }
 
-// unseat takes a tail from those under a claim, and gives its turn to another.
-func (ds *drafts) unseat(t *tail) {
+// detach takes a tail from those under a claim, and gives its turn to another.
+func (ds *drafts) detach(t *tail) {
 	if ds.tails[t.partition] == t {
 		delete(ds.tails, t.partition)
-		ds.rota.Leave(t.partition, ds.builder.clock.Now())
+		ds.scheduler.Leave(t.partition, ds.clock.Now())
 	}
 }
 
@@ -202,21 +211,21 @@ func (ds *drafts) dropAll() {
 
 // next returns where the chains end, of the partitions that the assignment has come to and still owns.
 func (ds *drafts) next() map[int32]int64 {
-	next, claimed := map[int32]int64{}, ds.inner.Offsets()
+	next, claimed := map[int32]int64{}, ds.lease.Claimed()
 	for partition := range ds.starts {
 		offsets, owned := claimed[partition]
-		last, exists := ds.archive.chains.known(ds.chain(partition))
+		last, exists := ds.chains.known(partition)
 		switch t := ds.tails[partition]; {
 		case exists && (owned || ds.job.chooses()):
 			next[partition] = last.End
 		case owned && t != nil && t.open == nil && ds.publishing.Err() == nil:
 			next[partition], _ = t.cutter.Position() // past the gap below the log's start
 		case owned:
-			next[partition] = offsets.Mark
+			next[partition] = offsets.Marked
 		}
 	}
 	return next
 }
 
 // hasGrace is false for chosen partitions, which are never revoked.
-func (ds *drafts) hasGrace() bool { return ds.builder.cfg.Grace > 0 && !ds.job.chooses() }
+func (ds *drafts) hasGrace() bool { return ds.cfg.Grace > 0 && !ds.job.chooses() }

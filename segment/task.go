@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/klease-io/klease/internal/output"
-	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )
@@ -21,9 +19,13 @@ import (
 // To bring replicas to one end, Pause them all, take the highest position of each partition, and give
 // it to all with StopAt.
 type Task struct {
-	job     Assignment
-	orders  *orders
-	trouble *trouble
+	job      Assignment
+	controls *controls
+	trouble  *trouble
+
+	// Both are children of the caller's context. Aborting also stops.
+	stopped, aborted context.Context
+	stop, abort      context.CancelCauseFunc
 
 	started chan struct{}
 	loop    *loop // once started
@@ -47,28 +49,41 @@ func (t *Task) Wait() (Result, error) {
 	return t.result, t.err
 }
 
+// Done is closed when the task has ended, so that Wait returns at once.
+func (t *Task) Done() <-chan struct{} { return t.done }
+
+// Stop seals and publishes what is open, and ends the task, as closing [Assignment.Stop] does. It does not wait.
+func (t *Task) Stop() { t.stop(finished(EndedStop)) }
+
+// Abort ends the task without publishing what is open, which the next assignment reads again. What is
+// published stays, and is in the Result. Its Ended is [EndedAbort], with no error. Abort does not wait.
+//
+// It also cuts a Stop short, and leaves behind a call to the sink or a watcher that has not returned after three
+// seconds; the Result's Trouble then says so. A task that has already failed keeps its error.
+func (t *Task) Abort() { t.abort(finished(EndedAbort)) }
+
 // Progress does not wait. It is nil while the task waits for its consumer, and lacks a partition
 // until the end of its chain is known.
 func (t *Task) Progress() map[int32]Progress {
 	if !isClosed(t.started) {
 		return nil
 	}
-	progress := t.loop.progress()
+	progress := progressOf(t.loop.lease)
 	if last := t.last.Load(); last != nil { // The offsets go with the lease.
 		return maps.Clone(*last)
 	}
 	return progress
 }
 
-func (s *scope) progress() map[int32]Progress {
+func progressOf(l *lease.Lease) map[int32]Progress {
 	progress := map[int32]Progress{}
-	for partition, offsets := range s.inner.Offsets() {
-		progress[partition] = Progress{Stored: offsets.Mark, Read: offsets.Position, End: offsets.End}
+	for partition, state := range l.Claimed() {
+		progress[partition] = Progress{Stored: state.Marked, Read: state.Position, End: state.End}
 	}
 	return progress
 }
 
-// Trouble returns an error while Kafka, the store or a schema registry fails, or the store is slow, and
+// Trouble returns an error while Kafka, the sink or a schema registry fails, or the sink or a watcher is slow, and
 // the task keeps trying. Unlike a consumer's LastError, it is nil once the trouble is over.
 func (t *Task) Trouble() error {
 	if isClosed(t.done) {
@@ -81,7 +96,7 @@ func (t *Task) Trouble() error {
 // MaxDuration and Stop still end the task. If ctx ends first, the task is paused all the same.
 // For a task that has ended it gives the Result's Next, or its error.
 func (t *Task) Pause(ctx context.Context) (map[int32]int64, error) {
-	t.orders.setPaused(true)
+	t.controls.setPaused(true)
 	p := pause{ctx, make(chan pausedAt, 1)}
 	for started := t.started; ; {
 		select {
@@ -99,7 +114,7 @@ func (t *Task) Pause(ctx context.Context) (map[int32]int64, error) {
 }
 
 // Unpause reads on.
-func (t *Task) Unpause() { t.orders.setPaused(false) }
+func (t *Task) Unpause() { t.controls.setPaused(false) }
 
 // StopAt sets or changes Until for the partitions that it names, and reads on. An offset below what
 // has been read is an error, which changes nothing. So is any but its own end, for a task that has ended.
@@ -112,7 +127,7 @@ func (t *Task) StopAt(until map[int32]int64) error {
 		return err
 	}
 	if !isClosed(t.done) {
-		return t.orders.stopAt(until)
+		return t.controls.stopAt(until)
 	}
 	for partition, offset := range until {
 		if next, ok := t.result.Next[partition]; !ok || next != offset {
@@ -127,23 +142,37 @@ func (t *Task) carryOut(ctx context.Context, b *Builder) (Result, error) {
 	if err := t.job.Check(); err != nil {
 		return Result{}, err
 	}
+	if isClosed(t.job.Stop) {
+		t.Stop()
+	}
+	go func() {
+		select {
+		case <-t.job.Stop:
+			t.Stop()
+		case <-t.stopped.Done():
+		}
+	}()
 	l, err := t.acquire(ctx, b)
 	if err != nil {
 		reason, err := outcome(err)
 		return Result{Ended: reason, Trouble: t.trouble.current()}, err
 	}
 	defer l.Release()
-	if err := t.orders.attach(l); err != nil {
+	if err := t.controls.attach(l); err != nil {
 		return Result{}, err
 	}
 
-	t.loop = newLoop(b, t, l)
-	close(t.started)
-	reason, err := outcome(t.loop.inner.During(ctx, t.loop.run))
-	t.loop.mail.close() // It may never have run.
+	reason, err := outcome(l.During(t.aborted, func(ctx context.Context) error {
+		t.loop = newLoop(ctx, b, t, l)
+		close(t.started)
+		return t.loop.run()
+	}))
+	if t.loop == nil { // The lease has ended already.
+		return Result{}, err
+	}
 	result := t.loop.results.result()
-	result.Next, result.Reused, result.Trouble = t.loop.next, l.Reused(), t.loop.lastError
-	progress := t.loop.progress()
+	result.Next, result.Reused, result.Trouble = t.loop.next, l.Reused(), t.loop.lastTrouble
+	progress := progressOf(l)
 	t.last.Store(&progress)
 	if err != nil && ctx.Err() != nil {
 		err = describeCancelling(err, result.Trouble, progress)
@@ -156,7 +185,7 @@ func (t *Task) carryOut(ctx context.Context, b *Builder) (Result, error) {
 		err = commitErr
 	}
 	if err != nil {
-		b.archive.chains.doubt(t.loop.source)
+		b.history.forget(t.loop.chains.source)
 		return result, err
 	}
 	result.Ended = reason
@@ -184,9 +213,9 @@ func describeCancelling(err, trouble error, progress map[int32]Progress) error {
 	return err
 }
 
-func (t *Task) options(cfg Config, out *output.Output) []pool.Option {
+func (t *Task) options(cfg Config, out pool.Output) []pool.Option {
 	options := []pool.Option{
-		pool.Option(seam.Mirror(out)),
+		pool.Mirror(out),
 		pool.ResumeAll(func(ctx context.Context, partitions []int32) []pool.Resumption { return t.loop.resume(ctx, partitions) }),
 	}
 	switch {
@@ -198,23 +227,25 @@ func (t *Task) options(cfg Config, out *output.Output) []pool.Option {
 	return append(options, pool.Grace(cfg.Grace))
 }
 
+// identify asks the sink for its ID, once for the Builder.
+func (b *Builder) identify(ctx context.Context, trouble *trouble) (pool.Output, error) {
+	if b.output.Load() == nil {
+		out, err := b.calls.notingTo(trouble.note).identify(ctx)
+		if err != nil {
+			return out, err
+		}
+		b.output.CompareAndSwap(nil, &out)
+	}
+	return *b.output.Load(), nil
+}
+
 // acquire gives up with a finished if the assignment is stopped first.
 func (t *Task) acquire(ctx context.Context, b *Builder) (l *lease.Lease, err error) {
-	if isClosed(t.job.Stop) {
-		return nil, finished(EndedStop)
-	}
-	waiting, cancel := context.WithCancelCause(ctx)
+	waiting, cancel := context.WithCancelCause(t.stopped)
 	defer cancel(nil)
-	go func() {
-		select {
-		case <-t.job.Stop:
-			cancel(finished(EndedStop))
-		case <-waiting.Done():
-		}
-	}()
-	var out *output.Output
+	var out pool.Output
 	if t.job.Key.Group != "" {
-		// MaxDuration begins with the lease, but a store that is away must not hold an assignment up for longer either.
+		// MaxDuration begins with the lease, but a sink that is away must not hold an assignment up for longer either.
 		limit := b.clock.NewTimer(func() { cancel(finished(EndedMaxDuration)) })
 		if t.job.MaxDuration > 0 && b.output.Load() == nil {
 			limit.Set(b.clock.Now().Add(t.job.MaxDuration))
@@ -225,10 +256,13 @@ func (t *Task) acquire(ctx context.Context, b *Builder) (l *lease.Lease, err err
 	if err == nil {
 		l, err = b.pool.Acquire(waiting, t.job.Key, t.options(b.cfg, out)...)
 	}
-	if err != nil && ctx.Err() == nil && waiting.Err() != nil {
-		err = cmp.Or(t.trouble.failure(), context.Cause(waiting))
+	switch {
+	case err == nil || ctx.Err() != nil || waiting.Err() == nil:
+		return l, err
+	case t.aborted.Err() != nil:
+		return nil, context.Cause(t.aborted)
 	}
-	return l, err
+	return nil, cmp.Or(t.trouble.failure(), context.Cause(waiting))
 }
 
 func isClosed(ch <-chan struct{}) bool {

@@ -6,25 +6,25 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/klease-io/klease/internal/seam"
+	"github.com/klease-io/klease/lease"
 )
 
-// trouble is what the store is failing to do for one assignment right now. It may be used from any goroutine.
+// trouble is what the sink or a watcher is failing to do for one assignment right now. It may be used from any goroutine.
 type trouble struct {
 	mu      sync.Mutex
-	lease   seam.Lease       // nil until the assignment has one
+	lease   *lease.Lease     // nil until the assignment has one
 	failing map[string]error // by what was being done
 }
 
 func newTrouble() *trouble { return &trouble{failing: map[string]error{}} }
 
-func (t *trouble) attach(l seam.Lease) {
+func (t *trouble) attach(l *lease.Lease) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.lease = l
 }
 
-// note is an archive's observer.
+// note hears of each failure at doing something, and then of nil once that is over.
 func (t *trouble) note(doing string, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -35,10 +35,10 @@ func (t *trouble) note(doing string, err error) {
 	}
 }
 
-// failure returns one of the errors that the store has given, leaving out where it is only slow.
+// failure returns one of the errors that the sink has given, leaving out where it is only slow.
 func (t *trouble) failure() error { return t.first(false) }
 
-// current returns whatever keeps the assignment from Kafka or the store.
+// current returns whatever keeps the assignment from going on.
 func (t *trouble) current() error {
 	t.mu.Lock()
 	l := t.lease

@@ -136,7 +136,7 @@ func TestStopAtEndStoresTheOthersWhileAPartitionHasNoLeader(t *testing.T) {
 	wait := s.start(s.builder(p.Pool, segment.Config{}), segment.Assignment{StopAtEnd: true})
 	s.AwaitCommit(0, 10)
 	s.AwaitCommit(2, 10)
-	log.Await(t, `the others go on" topic=`+s.Key.Topic+" group="+s.Key.Group+" partitions=[1]")
+	log.Await(t, `the others go on" topic=`+s.Key.Topic+" group="+s.Key.Group+" cluster="+p.Stats().Consumers[0].Key.Cluster+" partitions=[1]")
 	fault.Remove()
 	kt.Must(t, wait().err)
 	s.storedOnce(10, 0, 1, 2)

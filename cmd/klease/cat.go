@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/klease-io/klease/internal/cli/cat"
-	"github.com/klease-io/klease/internal/storage/dirstore/readonly"
+	"github.com/klease-io/klease/internal/cli/location"
 )
 
 func (a *app) catCommand() *cobra.Command {
@@ -28,7 +28,7 @@ format. A value that --drop-raw left out is shown by its columns, as value_colum
 				(from.Time != nil && until.Time != nil && from.Time.After(*until.Time)) {
 				return wrongf("--from is after --until")
 			}
-			c, err := store.open(a, args[0], readonly.Open)
+			c, err := store.open(a, args[0], location.ToRead)
 			if err != nil {
 				return err
 			}

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/klease-io/klease/internal/cli/settings"
+	"github.com/klease-io/klease/internal/settings"
 )
 
 // fromEnviron is the annotation of a flag that its variable has set.

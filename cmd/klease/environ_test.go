@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/klease-io/klease/internal/cli/settings"
+	"github.com/klease-io/klease/internal/settings"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 )
 

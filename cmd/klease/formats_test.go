@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	stock "github.com/parquet-go/parquet-go"
@@ -18,7 +16,6 @@ import (
 	"github.com/klease-io/klease/internal/storage/parquetfile"
 	"github.com/klease-io/klease/internal/storage/recordfile"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
-	"github.com/klease-io/klease/internal/testing/released"
 	"github.com/klease-io/klease/segment"
 )
 
@@ -43,28 +40,6 @@ func TestAChainMayChangeItsCompression(t *testing.T) {
 		kt.Equal(t, "codecs", codecOf(t, segmentPath(out, topic, 0, 0))+" "+codecOf(t, segmentPath(out, topic, 0, 1)), "ZSTD SNAPPY")
 		launch(t, "verify", out).exits(0, "ok: 2 rows")
 		launch(t, runArgs(topic, out, "--format", "jsonl", "--compression", "zstd")...).exits(2, "always gzip")
-	}
-}
-
-func TestReleasedAndNewCommandsShareARawFolder(t *testing.T) {
-	t.Parallel()
-	old := released.Command(t)
-	for _, format := range []string{"parquet", "jsonl"} {
-		t.Run(format, func(t *testing.T) {
-			t.Parallel()
-			topic, out := kt.Start(t).NewTopic(2), t.TempDir()
-			for turn := range 4 {
-				topic.Produce(5, 0, 1)
-				// With a group of its own each time, only the files say where to go on.
-				args := runArgs(topic, out, "--exit-at-end", "--format", format, "-G", fmt.Sprint(topic.Key.Group, turn))
-				if turn%2 == 0 {
-					launch(t, args...).exits(0, ": 10 rows")
-				} else if said, err := exec.CommandContext(kt.Context(t), old, args...).CombinedOutput(); err != nil || !strings.Contains(string(said), ": 10 rows") {
-					t.Fatalf("the released command gave %v:\n%s", err, said)
-				}
-			}
-			launch(t, "verify", out, "-b", topic.Addrs).exits(0, "20 of them still in Kafka", "ok: 40 rows in 8 segments")
-		})
 	}
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"log/slog"
 	"os"
 	"strings"
@@ -10,10 +9,9 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/klease-io/klease/internal/cli/settings"
-	"github.com/klease-io/klease/internal/consumer"
+	"github.com/klease-io/klease/internal/cli/usage"
 	"github.com/klease-io/klease/internal/kafka"
-	"github.com/klease-io/klease/pool"
+	"github.com/klease-io/klease/internal/settings"
 )
 
 // kafkaFlags say how to reach a cluster. They mean what they mean in kcat.
@@ -42,7 +40,7 @@ func (f *kafkaFlags) load(log *slog.Logger) (*settings.Settings, error) {
 	}
 	s, err := settings.Load(src)
 	if err != nil {
-		return nil, wrongCall{err}
+		return nil, usage.Error{Err: err}
 	}
 	for _, warning := range s.Warnings {
 		log.Warn(warning)
@@ -51,23 +49,6 @@ func (f *kafkaFlags) load(log *slog.Logger) (*settings.Settings, error) {
 		return nil, wrongf("no brokers: give -b, or bootstrap.servers in the settings")
 	}
 	return s, nil
-}
-
-func checkKey(key pool.Key) error {
-	if _, err := consumer.Canonical(consumer.Key(key)); err != nil {
-		return wrongCall{err}
-	}
-	return nil
-}
-
-// clientOptions is for pool.Config.Cluster.
-func clientOptions(s *settings.Settings) func(context.Context, string) ([]kgo.Opt, error) {
-	return func(ctx context.Context, _ string) ([]kgo.Opt, error) {
-		if err := s.Prepare(ctx); err != nil {
-			return nil, err
-		}
-		return s.Options()
-	}
 }
 
 // connectIfAsked returns nil unless -b, -F or -X was given.
@@ -84,14 +65,14 @@ func (a *app) connect(f *kafkaFlags, ours ...kgo.Opt) (*kgo.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	theirs, err := clientOptions(s)(a.stopping, s.Brokers)
+	theirs, err := s.Cluster(a.stopping, s.Brokers)
 	if err != nil {
 		return nil, err
 	}
 	return kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(strings.Split(s.Brokers, ",")...),
 		kgo.ClientID("klease"),
-		kgo.WithLogger(kafka.ClientLog(a.log)),
+		kgo.WithLogger(kafka.ClientLog(a.log.With("cluster", s.Brokers))),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 	}, append(ours, theirs...)...)...)
 }

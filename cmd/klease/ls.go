@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/klease-io/klease/internal/cli/location"
 	"github.com/klease-io/klease/internal/cli/ls"
-	"github.com/klease-io/klease/internal/storage/dirstore/readonly"
 )
 
 func (a *app) lsCommand() *cobra.Command {
@@ -29,7 +29,7 @@ With -b, -F or -X, also show the lag: how many offsets Kafka has past the last s
 			if client != nil {
 				defer client.Close()
 			}
-			c, err := store.open(a, args[0], readonly.Open)
+			c, err := store.open(a, args[0], location.ToRead)
 			if err != nil {
 				return err
 			}

@@ -9,13 +9,13 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/klease-io/klease/internal/cli/printable"
-	"github.com/klease-io/klease/internal/events"
+	"github.com/klease-io/klease/internal/cli/shutdown"
+	"github.com/klease-io/klease/internal/cli/usage"
 )
 
 const (
@@ -30,29 +30,29 @@ func main() { os.Exit(run(os.Args[1:])) }
 type app struct {
 	console  *console
 	log      *slog.Logger
-	stopping context.Context                 // done at the first signal
-	givenUp  context.Context                 // done when the orderly end has taken too long
-	figures  atomic.Pointer[events.Recorder] // of a command that publishes segments
+	shutdown *shutdown.Shutdown
+	stopping context.Context // the shutdown's: done at the first signal
 }
 
-// A wrongCall is an error in how the command was called, not in doing what it asked for.
-type wrongCall struct{ error }
-
-func wrongf(format string, args ...any) error { return wrongCall{fmt.Errorf(format, args...)} }
+func wrongf(format string, args ...any) error { return usage.Errorf(format, args...) }
 
 // A failure is an error from a subcommand's work. Any other error is cobra's, about the call.
 type failure struct{ error }
 
 func run(args []string) int {
-	stopping, stop := context.WithCancel(context.Background())
-	defer stop()
-	givenUp, giveUp := context.WithCancelCause(context.Background())
-	defer giveUp(nil)
-	a := &app{console: newConsole(os.Stderr, stopping.Done()), stopping: stopping, givenUp: givenUp}
+	end := shutdown.New()
+	a := &app{console: newConsole(os.Stderr, end.Stopping.Done()), shutdown: end, stopping: end.Stopping}
 	signal.Ignore(syscall.SIGPIPE) // A reader that has gone is a write error, after which what is open is still published.
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go a.watchSignals(signals, stop, giveUp)
+	go end.Watch(signals, func(err error) {
+		if err == nil {
+			a.console.show("")
+		} else {
+			a.console.fatal(err)
+		}
+		os.Exit(exitFailed)
+	})
 
 	root := a.rootCommand()
 	root.SetArgs(args)
@@ -111,7 +111,7 @@ Every flag can come from the environment, as KLEASE_FORMAT does for --format. Th
 		}
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			err := work(cmd, args)
-			if _, wrong := errors.AsType[wrongCall](err); err == nil || wrong {
+			if _, wrong := errors.AsType[usage.Error](err); err == nil || wrong {
 				return err
 			}
 			return failure{err}

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/klease-io/klease/internal/cli/duration"
+	"github.com/klease-io/klease/internal/cli/location"
 	"github.com/klease-io/klease/internal/cli/prune"
-	"github.com/klease-io/klease/internal/storage/dirstore/readonly"
 )
 
 func (a *app) pruneCommand() *cobra.Command {
@@ -31,9 +31,9 @@ Each partition loses its oldest first and keeps its newest, so writers go on and
 				yes = false // What is typed as a dry run must stay one.
 				a.log.Warn("KLEASE_YES is ignored: only --yes on the command line deletes")
 			}
-			openDir := readonly.Open
+			openDir := location.ToRead
 			if yes {
-				openDir = readonly.OpenToDelete
+				openDir = location.ToDelete
 			}
 			c, err := store.open(a, args[0], openDir)
 			if err != nil {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/klease-io/klease/internal/cli/usage"
+	"github.com/klease-io/klease/internal/consumer"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/retry"
 )
@@ -37,10 +39,10 @@ as of the start. No other group sees them, and a second replay does not repeat t
 				return wrongf("--limit %d must be above zero", cfg.Limit)
 			}
 			cfg.Cluster = s.Brokers
-			if err := checkKey(pool.Key{Topic: cfg.Topic, Group: "replay", Cluster: cfg.Cluster}); err != nil {
-				return err
+			if _, err := consumer.Canonical(consumer.Key{Topic: cfg.Topic, Group: "replay", Cluster: cfg.Cluster}); err != nil {
+				return usage.Error{Err: err}
 			}
-			p, err := pool.New(pool.Config{Logger: a.log, Cluster: clientOptions(s)})
+			p, err := pool.New(pool.Config{Logger: a.log, Cluster: s.Cluster})
 			if err != nil {
 				return err
 			}

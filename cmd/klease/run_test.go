@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -184,7 +185,8 @@ func TestTheWorkerAnswersOnStandardOutput(t *testing.T) {
 	assign("a1")
 	p.stdout.Await(t, `{"id":"a1","rows":10,"segments":[{`)
 	p.awaitPage("/status", `"reap_at"`)
-	p.awaitPage("/metrics", fmt.Sprintf(`klease_lag_records{group=%q,topic=%q} 20`, topic.Key.Group, topic.Key.Topic))
+	cluster := strings.Join(slices.Sorted(strings.SplitSeq(topic.Addrs, ",")), ",")
+	p.awaitPage("/metrics", fmt.Sprintf(`klease_lag_records{cluster=%q,group=%q,topic=%q} 20`, cluster, topic.Key.Group, topic.Key.Topic))
 	assign("a2")
 	p.exits(0, `}],"reused":true,"commit_pending":false,"ended":"max_records"}`)
 	kt.Equal(t, "members", len(topic.Members()), 0)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/cli/status"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 )
@@ -22,7 +23,7 @@ func (p *process) interrupt() *process {
 	return p
 }
 
-func (p *process) status() (s status) {
+func (p *process) status() (s status.Page) {
 	_, page := p.get("/status")
 	kt.Must(p.t, json.Unmarshal([]byte(page), &s))
 	return s

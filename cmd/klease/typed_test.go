@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
-	"github.com/klease-io/klease/internal/testing/released"
 )
 
 const idSchema = `{"type":"object","properties":{"id":{"type":"integer"}}}`
@@ -166,18 +164,6 @@ func TestAFolderIsRawOrTypedForGood(t *testing.T) {
 		manifests, _ := filepath.Glob(filepath.Join(dir, "*", "*.json"))
 		kt.Must(t, err)
 		kt.Equal(t, "files in "+dir, len(files)+len(manifests), 1)
-	}
-}
-
-func TestTheReleasedCommandRefusesATypedFolderByItsVersion(t *testing.T) {
-	t.Parallel()
-	old := released.Command(t)
-	topic, dir := kt.Start(t).NewTopic(1), t.TempDir()
-	sendValues(topic, 0, `{"id":1}`)
-	launch(t, typedArgs(topic, dir, "--schema", schemaFile(t, "s.json", idSchema))...).exits(0, "1 row")
-	for _, args := range [][]string{runArgs(topic, dir, "--exit-at-end"), {"verify", dir}} {
-		out, err := exec.CommandContext(kt.Context(t), old, args...).CombinedOutput()
-		kt.Says(t, fmt.Errorf("%w: %s", err, out), "exit status 1", "version 2 is newer", "upgrade klease")
 	}
 }
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/klease-io/klease/internal/cli/location"
 	"github.com/klease-io/klease/internal/cli/verify"
-	"github.com/klease-io/klease/internal/storage/dirstore/readonly"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -33,7 +33,7 @@ lacks segments that the log or the group shows should be there. Nothing is chang
 			} else if group != "" {
 				a.log.Warn("the group is not checked without -b, -F or -X")
 			}
-			c, err := store.open(a, args[0], readonly.Open)
+			c, err := store.open(a, args[0], location.ToRead)
 			if err != nil {
 				return err
 			}

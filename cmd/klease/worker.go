@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/klease-io/klease/internal/cli/ingest"
 	"github.com/klease-io/klease/internal/cli/worker"
 )
 
@@ -22,34 +23,34 @@ func (a *app) workerCommand() *cobra.Command {
   {"unpause":"a2"}                             read on
   {"stop_at":"a2","until":{"0":150}}           read on, up to there
   {"stop":"a1"}                                seal that assignment now
+  {"abort":"a1"}                               end it, and drop what is not yet published
   {"evict":{"topic":"events","group":"g"}}     the task has moved: leave the group
 
 Assignments for one topic and group run in the order given, unless their partitions differ, and
-others side by side. A stop or an evict with "ack":true is answered when it is done. A failure or
-a bad line gets a result with "error", and the worker goes on. At the end of input it finishes
-what it has, and exits.`,
+others side by side. A stop, an abort or an evict with "ack":true is answered when it is done.
+A failure or a bad line gets a result with "error", and the worker goes on. At the end of input
+it finishes what it has, and exits.`,
 		Example: `  echo '{"id":"a1","topic":"events","group":"g","stop_at_end":true}' | klease worker -b localhost:9092 --out ./segments`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
-			case f.pool.IdleTimeout <= 0:
-				return wrongf("--idle-timeout %v must be above zero", f.pool.IdleTimeout)
-			case f.pool.MaxConsumers < 0:
-				return wrongf("--max-consumers %d is negative", f.pool.MaxConsumers)
+			case f.cfg.Pool.IdleTimeout <= 0:
+				return wrongf("--idle-timeout %v must be above zero", f.cfg.Pool.IdleTimeout)
+			case f.cfg.Pool.MaxConsumers < 0:
+				return wrongf("--max-consumers %d is negative", f.cfg.Pool.MaxConsumers)
 			}
-			s, err := f.check(a)
-			if err != nil {
+			if err := f.complete(a); err != nil {
 				return err
 			}
-			return f.with(a, s, pages{ready: caughtUp}, func(in ingest) error {
-				w := worker.Config{Pool: in.pool, Builder: in.builder, Cluster: s.Brokers, Group: s.Group, Limit: a.givenUp}
+			return f.cfg.With(func(in ingest.Ingest) error {
+				w := worker.Config{Pool: in.Pool, Builder: in.Builder, Cluster: f.cfg.Settings.Brokers, Group: f.cfg.Settings.Group, Limit: a.shutdown.GivenUp}
 				return worker.Serve(a.stopping, w, cmd.InOrStdin(), cmd.OutOrStdout())
 			})
 		},
 	}
 	f.register(cmd)
-	f.pool.IdleTimeout = time.Minute
-	cmd.Flags().Var((*span)(&f.pool.IdleTimeout), "idle-timeout", "how long a consumer stays in its group after an assignment")
-	cmd.Flags().IntVar(&f.pool.MaxConsumers, "max-consumers", 0, "keep at most `N` consumers open (default: no limit)")
+	f.cfg.Pool.IdleTimeout = time.Minute
+	cmd.Flags().Var((*span)(&f.cfg.Pool.IdleTimeout), "idle-timeout", "how long a consumer stays in its group after an assignment")
+	cmd.Flags().IntVar(&f.cfg.Pool.MaxConsumers, "max-consumers", 0, "keep at most `N` consumers open (default: no limit)")
 	return cmd
 }

@@ -44,15 +44,6 @@ func (cl *Claim) Start() int64 { return cl.start }
 // Resumed reports whether the claim began at From, or at an answer of the lease's Resumer.
 func (cl *Claim) Resumed() bool { return cl.resumed }
 
-// End returns where the log was last heard to end, or NoOffset.
-func (cl *Claim) End() int64 { return cl.offsets().End }
-
-func (cl *Claim) offsets() partition.Offsets {
-	cl.lease.c.mu.Lock()
-	defer cl.lease.c.unlock()
-	return cl.p.Offsets()
-}
-
 // Context is cancelled when the claim ends.
 func (cl *Claim) Context() context.Context {
 	cl.lease.c.mu.Lock()

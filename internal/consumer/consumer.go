@@ -27,7 +27,7 @@ type Config struct {
 	Key      Key
 	Choice   *Choice         // nil lets the group choose
 	Options  []kgo.Opt       // with any, the consumer shares nothing
-	Common   cluster.Options // those of its cluster
+	Common   cluster.Options // the options of its cluster
 	Start    Start
 	SkipGaps bool
 	Output   *output.Output // of the lease that it is opened for, if that is a builder's
@@ -36,7 +36,7 @@ type Config struct {
 	Journal  *journal.Journal // for a key with no group, one that keeps every mark, in memory
 	Perturb  perturb.Hook
 	Clock    *timers.Clock
-	Events   *events.Recorder
+	Events   *events.Recorder // its cluster's Recorder
 	Clusters *cluster.Set
 
 	Admit func(context.Context, Applicant) error // may be nil
@@ -60,16 +60,16 @@ type Consumer struct {
 	cancel     context.CancelFunc
 	background sync.WaitGroup // added to under mu, while not closed
 
-	// mu guards the rest, and every Lease and Claim. It is let go through unlock.
+	// mu guards the rest, and every Lease and Claim. Release it with the unlock method.
 	mu             sync.Mutex
-	broken         error   // for every call: the topic is gone, or another output has the group
-	refusal        error   // why the group will not have us; for Poll or Claims to report once
-	failure        failure // likewise, of a request in the background
-	journalChanged bool    // in memory, and its disk has not been told
+	broken         error   // every call returns it: the topic is gone, or another output has the group
+	refusal        error   // why the group refuses the member; Poll or Claims reports it once
+	failure        failure // a background request's error, also reported once
+	journalChanged bool    // the journal has changed in memory, and its write has not been started
 	parts          table
 	lease          *Lease
 	leases         leases
-	changed        signal   // something that a waiter may be waiting for
+	changed        signal   // pulses on any change that a waiter may be waiting for
 	later          []func() // log lines and hooks, for once mu is free
 	lastErr        error    // for the status page
 	closed         bool
@@ -83,19 +83,19 @@ type Consumer struct {
 	census    census
 }
 
-// An owned is a partition, with what the pure part may not have: its holder, and times.
+// An owned is a partition that the consumer owns. It adds what package partition must not know of: the holder, and times.
 type owned struct {
 	claim     *Claim // under the current lease; nil until one begins
-	claimedBy uint64 // which of the consumer's leases had the last
+	claimedBy uint64 // the number of the lease that had the last claim
 	partition.Partition
 
 	fetching
 
-	leaving  bool      // a surrender has it in hand
-	asking   bool      // its question is under way
-	failures int       // of its question, in a row
-	askAt    time.Time // real time before which a failed question is not repeated
-	resumeAt time.Time // likewise, for the Resumer
+	leaving  bool      // it is being given up
+	asking   bool      // a request for its commit, its bounds or an epoch's end is under way
+	failures int       // of that request, in a row
+	askAt    time.Time // real time before which that request is not retried
+	resumeAt time.Time // real time before which a failed Resume function is not called again
 
 	pendingSince time.Time
 	markedBy     *Lease // whose marks are pending
@@ -128,7 +128,7 @@ func (t table) ids() (ids []int32) {
 	return ids
 }
 
-// answerLocked hands an answer to its partition, which drops it unless it is the period that asked.
+// answerLocked hands an answer to its partition, which drops it if it was asked for in an earlier period of ownership.
 func (c *Consumer) answerLocked(a partition.Answer) {
 	if p := c.parts.get(a.For().Partition); p != nil {
 		c.stepLocked(p, a)
@@ -137,7 +137,7 @@ func (c *Consumer) answerLocked(a partition.Answer) {
 
 func (c *Consumer) stepLocked(p *owned, ev partition.Event) { c.applyLocked(p, p.Step(ev)) }
 
-// applyLocked carries out effects. None of them waits, so all are done within their period.
+// applyLocked carries out effects. None of them waits, so the partition cannot be revoked between them.
 func (c *Consumer) applyLocked(p *owned, effects []partition.Effect) {
 	for _, effect := range effects {
 		switch e := effect.(type) {
@@ -168,7 +168,7 @@ func (c *Consumer) applyLocked(p *owned, effects []partition.Effect) {
 	c.fetches.tellLocked(p)
 }
 
-// unlock lets go of mu, and then does what may not be done under it.
+// unlock releases mu, and then writes the log lines and calls the hooks that were put off while it was held.
 func (c *Consumer) unlock() {
 	if c.journalChanged {
 		c.commits.syncJournalLocked()
@@ -181,10 +181,10 @@ func (c *Consumer) unlock() {
 	}
 }
 
-// wakeLocked has all who wait look at the state again.
+// wakeLocked has every waiter check the state again.
 func (c *Consumer) wakeLocked() { c.changed.pulse() }
 
-// awaitRelocking returns when ready is true or ctx is done. It lets go of mu meanwhile.
+// awaitRelocking returns when ready is true or ctx is done. It releases mu while it waits.
 func (c *Consumer) awaitRelocking(ctx context.Context, ready func() bool) error {
 	for !ready() {
 		if err := ctx.Err(); err != nil {
@@ -211,7 +211,7 @@ func (c *Consumer) goLocked(work func()) {
 // persist repeats ask, with backoff, until it succeeds, the cluster refuses, or ctx is done.
 func (c *Consumer) persist(ctx context.Context, ask func(context.Context) error) error {
 	return requestBackoff.Retry(ctx, func() error { return ask(ctx) }, func(err error, _ int) bool {
-		if lasting(err) {
+		if isPermanent(err) {
 			return false
 		}
 		if ctx.Err() == nil {
@@ -221,6 +221,6 @@ func (c *Consumer) persist(ctx context.Context, ask func(context.Context) error)
 	})
 }
 
-func lasting(err error) bool {
+func isPermanent(err error) bool {
 	return kafka.Refused(err) || errors.Is(err, ErrTopicRecreated) || errors.Is(err, output.ErrShared)
 }

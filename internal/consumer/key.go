@@ -10,7 +10,7 @@ import (
 	"github.com/klease-io/klease/internal/consumer/journal"
 )
 
-// A Key names a consumer, in the one spelling that Canonical gives.
+// A Key names a consumer, in the form that Canonical gives.
 type Key = journal.Key
 
 // maxGroupBytes is the longest group name that franz-go sends.
@@ -18,7 +18,8 @@ const maxGroupBytes = 16382
 
 var legalTopic = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
-// Canonical checks a key and returns the one spelling of it. A legal topic is also a safe folder name.
+// Canonical checks a key and returns it with its bootstrap list in canonical form. That list has no
+// credentials, so it is safe to print. A legal topic is also a safe folder name.
 func Canonical(key Key) (Key, error) { return canonical(key, true) }
 
 // CanonicalChosen is Canonical for chosen partitions, which need no group.

@@ -102,13 +102,15 @@ func (l *Lease) Beyond(ctx context.Context, id int32, offset int64) (fault *OutO
 	return fault, err
 }
 
-// Commits returns the group's commit for each of the partitions, or -1 where it has none.
+// Commits returns the group's commit for each of the partitions that has one.
 func (l *Lease) Commits(ctx context.Context, ids []int32) (map[int32]int64, error) {
 	commits := map[int32]int64{}
 	err := l.c.persist(ctx, func(ctx context.Context) error {
 		found, err := l.c.fetchCommits(ctx, ids)
 		for id, commit := range found {
-			commits[id] = commit.Offset
+			if commit.Offset != kafka.NoOffset {
+				commits[id] = commit.Offset
+			}
 		}
 		return err
 	})

@@ -14,9 +14,9 @@ import (
 )
 
 // Open reaches the cluster, checks the topic and starts to get partitions. It does not wait for
-// them. ctx bounds the opening only, and so does the deadline, unless a broker is making connections wait.
+// them. ctx and the deadline bound only the opening. The deadline is ignored while a broker limits new connections.
 func Open(ctx context.Context, deadline time.Time, cfg Config) (*Consumer, error) {
-	c := &Consumer{cfg: cfg, log: cfg.Log.With("topic", cfg.Key.Topic, "group", cfg.Key.Group)}
+	c := &Consumer{cfg: cfg, log: cfg.Log.With("topic", cfg.Key.Topic, "group", cfg.Key.Group, "cluster", cfg.Key.Cluster)}
 	c.topic.c, c.fetches.c, c.questions.c, c.commits.c, c.strays.c, c.ownership.c = c, c, c, c, c, c
 	c.census.c = c
 	c.census.leasedLocked(cfg.Output) // Nobody else has the consumer yet.
@@ -31,7 +31,7 @@ func Open(ctx context.Context, deadline time.Time, cfg Config) (*Consumer, error
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	topic, err := c.check(timely)
-	for err != nil && !lasting(err) && ctx.Err() == nil && c.cluster.Paced() && mayBePacing(err) {
+	for err != nil && !isPermanent(err) && ctx.Err() == nil && c.cluster.Paced() && mayBePacing(err) {
 		_ = backoff.Sleep(ctx, questionBackoff.Delay(2))
 		timely, cancel := context.WithTimeout(ctx, OpenTimeout)
 		topic, err = c.check(timely)
@@ -55,7 +55,7 @@ func mayBePacing(err error) bool {
 	return kafka.TooManyConnects(err) || errors.Is(err, context.DeadlineExceeded)
 }
 
-// connect takes its part in what the cluster's consumers share. It sends nothing.
+// connect attaches the consumer to its cluster's clients, its member and the fetcher. It sends nothing.
 func (c *Consumer) connect(ctx context.Context) (err error) {
 	key := c.cfg.Key
 	if c.cluster, err = c.cfg.Clusters.Open(ctx, key.Cluster, c.cfg.Common, c.cfg.Options); err != nil {
@@ -68,7 +68,7 @@ func (c *Consumer) connect(ctx context.Context) (err error) {
 		c.cluster.Release()
 		return err
 	}
-	if named := c.member.Writer(); named.Output == cfg.Writer.Output { // Others go by when the member began to write there.
+	if named := c.member.Writer(); named.Output == cfg.Writer.Output { // Other members see the time at which the shared member began, so use that.
 		c.census.writer = named
 	}
 	c.census.clientID, c.topic.log, c.reader = c.cluster.ClientID(), c.cluster.Logs.Of(key.Topic), c.cluster.Fetcher.NewReader(key.Topic, &c.fetches)
@@ -81,7 +81,7 @@ func (c *Consumer) disconnect() {
 	c.cluster.Release()
 }
 
-// check finds out all that could keep the consumer from working.
+// check reaches the topic, resolves where reading starts, and makes sure that no other output has the group.
 func (c *Consumer) check(ctx context.Context) (topic kafka.Topic, _ error) {
 	// A topic that was just created takes a moment to reach every broker.
 	var earlier error
@@ -89,7 +89,7 @@ func (c *Consumer) check(ctx context.Context) (topic kafka.Topic, _ error) {
 		topic, err = c.topic.log.Reach(ctx)
 		switch late := errors.Is(err, context.DeadlineExceeded); {
 		case err != nil && ctx.Err() != nil && earlier != nil:
-			return &backoff.Interrupted{Done: ctx.Err(), Last: earlier} // A try that was cut short says less.
+			return &backoff.Interrupted{Done: ctx.Err(), Last: earlier} // The earlier error says more than that of a try that was cut short.
 		case earlier == nil || !late:
 			earlier = err
 		}
@@ -111,8 +111,8 @@ func (l *Lease) NewClient(ctx context.Context, more ...kgo.Opt) (*kgo.Client, er
 	return l.c.cluster.NewClient(ctx, more...)
 }
 
-// Close tries the pending commit, and gives its partitions up. The last to share them also leaves the group and stops
-// the clients. The lease must have ended.
+// Close tries the pending commit, and gives its partitions up. The last consumer of a member also
+// leaves the group, and the last of a cluster stops the clients. The lease must have ended.
 // Cancelling ctx gives up on the broker and the disk, and makes the rest quick. A static member
 // keeps its place unless vacate is set.
 func (c *Consumer) Close(ctx context.Context, vacate bool) {
@@ -126,7 +126,7 @@ func (c *Consumer) Close(ctx context.Context, vacate bool) {
 	c.unlock()
 	c.ownership.surrender(ids, ErrEnded, true)
 	c.mu.Lock()
-	_ = c.awaitRelocking(context.Background(), func() bool { return c.commits.revokes == 0 }) // The group may have had some in hand. Its commit is short.
+	_ = c.awaitRelocking(context.Background(), func() bool { return c.commits.revokes == 0 }) // A revoke may be under way. Its commit has a short timeout.
 	c.unlock()
 
 	written := c.cfg.Journal.Sync(c.cfg.Key)

@@ -89,7 +89,7 @@ func (q *questions) ask(l *Lease, kind partition.Kind, batch []asked) {
 	case err == nil || len(waiting) == 0 || c.ctx.Err() != nil:
 	case kind == partition.CommitStart:
 		c.failLocked(l, err)
-	case kind == partition.FetchCommit || lasting(err):
+	case kind == partition.FetchCommit || isPermanent(err):
 		c.failLocked(l, fmt.Errorf("lease: topic %q, group %q: %w", c.cfg.Key.Topic, c.cfg.Key.Group, err))
 	default:
 		c.lastErr = err
@@ -114,7 +114,7 @@ func (q *questions) send(kind partition.Kind, batch []asked) (func(partition.Que
 			return q.commitFetchedLocked(a.Ticket, found)
 		}), err
 	case partition.ResolveStart:
-		offsets, err := q.starts.resolveLate(c.ctx, c.topic.log, ids)
+		offsets, err := offsetsAt(c.ctx, c.topic.log, ids, q.starts.millis)
 		return answers(offsets, func(a partition.Question, offset int64) partition.Answer {
 			q.starts.known[a.Partition] = offset
 			return partition.StartResolved{Ticket: a.Ticket, Offset: offset}

@@ -19,6 +19,7 @@ type Answer struct {
 	Next, Read int64
 	Epoch      int32
 	OK         bool
+	Announce   bool
 	Err        error
 }
 
@@ -158,7 +159,7 @@ func (l *Lease) applyAnswers(ctx context.Context, tickets []partition.Ticket, an
 
 // beginLocked begins a claim at an answer, if the partition still takes it.
 func (l *Lease) beginLocked(p *owned, asked partition.Ticket, a Answer) {
-	resumed := partition.Resumed{Ticket: asked, Mark: kafka.NoOffset, Read: a.Read, Epoch: a.Epoch, Mirrors: l.terms.Mirrors, Output: l.c.census.writer.ID}
+	resumed := partition.Resumed{Ticket: asked, Mark: kafka.NoOffset, Read: a.Read, Epoch: a.Epoch, Announce: a.Announce, Mirrors: l.terms.Mirrors, Output: l.c.census.writer.ID}
 	if a.OK {
 		resumed.Mark = a.Next
 		l.c.leases.toLogStart = l.c.leases.toLogStart || a.Next == partition.LogStart

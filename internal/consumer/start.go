@@ -45,9 +45,12 @@ func (l *Lease) Start() Start { return l.c.cfg.Start }
 // SkipsGaps reports whether the consumer goes on when retention has overtaken it.
 func (l *Lease) SkipsGaps() bool { return l.c.cfg.SkipGaps }
 
-// StartOffsets asks afresh where a Start that is a time puts each partition.
-func (l *Lease) StartOffsets(ctx context.Context, ids []int32) (map[int32]int64, error) {
-	return l.c.questions.starts.resolveLate(ctx, l.c.topic.log, ids)
+// OffsetsAt asks where a Start that is a time puts each partition.
+func (l *Lease) OffsetsAt(ctx context.Context, ids []int32, start Start) (map[int32]int64, error) {
+	if !start.IsTime() {
+		return nil, errors.New("lease: OffsetsAt needs a Start from At or Ago")
+	}
+	return offsetsAt(ctx, l.c.topic.log, ids, start.millis)
 }
 
 // starts has a Start's offset for each partition that the topic had at the opening.
@@ -98,13 +101,14 @@ func (q *questions) resolveStarts(ctx context.Context, topic kafka.Topic) error 
 	return nil
 }
 
-func (s *starts) resolveLate(ctx context.Context, log *kafka.Log, ids []int32) (map[int32]int64, error) {
+// offsetsAt does not wait for a partition that has no leader.
+func offsetsAt(ctx context.Context, log *kafka.Log, ids []int32, millis int64) (map[int32]int64, error) {
 	topic, err := log.Describe(ctx)
 	if err != nil {
 		return nil, err
 	}
 	led, leaderless := topic.Led(ids)
-	found, err := log.OffsetsAt(ctx, led, s.millis)
+	found, err := log.OffsetsAt(ctx, led, millis)
 	if err = errors.Join(leaderless, err); err != nil {
 		err = fmt.Errorf("finding where to start: %w", err)
 	}

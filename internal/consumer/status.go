@@ -54,43 +54,42 @@ func (l *Lease) Trouble() error {
 	return cmp.Or(l.c.reader.Trouble(), l.c.topic.trouble)
 }
 
-// Offsets returns those of the partitions that the lease has a claim on.
-func (l *Lease) Offsets() map[int32]partition.Offsets {
+// State is a snapshot of a partition for its holder. lease.PartitionState documents it.
+type State struct {
+	Period                           uint64
+	Claimed                          bool
+	Committed, Marked, Position, End int64
+	AtLogStart                       bool
+	OutputID                         string
+}
+
+// State returns zero for a partition that is not owned.
+func (l *Lease) State(id int32) State {
 	l.c.mu.Lock()
 	defer l.c.unlock()
-	offsets := map[int32]partition.Offsets{}
+	if p := l.c.parts.get(id); p != nil {
+		return l.stateLocked(p)
+	}
+	return State{}
+}
+
+// Claimed returns the State of each partition that the lease has a claim on.
+func (l *Lease) Claimed() map[int32]State {
+	l.c.mu.Lock()
+	defer l.c.unlock()
+	states := map[int32]State{}
 	for p := range l.c.parts.all() {
-		if p.claim != nil && p.claim.lease == l {
-			offsets[p.ID()] = p.Offsets()
+		if state := l.stateLocked(p); state.Claimed {
+			states[p.ID()] = state
 		}
 	}
-	return offsets
+	return states
 }
 
-// OffsetsOf returns those of a partition, or zeros if it is not owned.
-func (l *Lease) OffsetsOf(id int32) partition.Offsets {
-	l.c.mu.Lock()
-	defer l.c.unlock()
-	if p := l.c.parts.get(id); p != nil {
-		return p.Offsets()
+func (l *Lease) stateLocked(p *owned) State {
+	at := p.Offsets()
+	return State{
+		Period: p.Period().Period, Claimed: p.claim != nil && p.claim.lease == l,
+		Committed: at.Committed, Marked: at.Mark, Position: at.Position, End: at.End, AtLogStart: at.AtLogStart, OutputID: at.Output,
 	}
-	return partition.Offsets{}
-}
-
-// Owns reports whether the lease has a claim on the partition.
-func (l *Lease) Owns(id int32) bool {
-	l.c.mu.Lock()
-	defer l.c.unlock()
-	p := l.c.parts.get(id)
-	return p != nil && p.claim != nil && p.claim.lease == l
-}
-
-// Period returns a number for the partition's present period of ownership, or 0 if it is not owned.
-func (l *Lease) Period(id int32) uint64 {
-	l.c.mu.Lock()
-	defer l.c.unlock()
-	if p := l.c.parts.get(id); p != nil {
-		return p.Period().Period
-	}
-	return 0
 }

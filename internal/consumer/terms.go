@@ -69,6 +69,10 @@ func (t *Terms) Check() error {
 	switch ids := t.Choice.ids(); {
 	case t.Grace < 0:
 		return fmt.Errorf("the grace %v is negative", t.Grace)
+	case t.Mirrors && t.Resume == nil:
+		return errors.New("the option Mirror needs Resume or ResumeAll")
+	case t.Output != nil && !output.ValidID(t.Output.ID):
+		return fmt.Errorf("the output's ID %q is not 1 to 64 letters, digits and underscores", t.Output.ID)
 	case ids != nil && len(ids) == 0:
 		return errors.New("no partition was chosen")
 	case ids != nil && ids[0] < 0:

@@ -11,16 +11,19 @@ import (
 	"github.com/klease-io/klease/internal/timers"
 )
 
-// A Recorder belongs to one pool. The zero value is ready.
+// A Recorder belongs to one pool, or to one of its clusters. The zero value is ready.
 type Recorder struct {
+	parent   *Recorder // the pool's, if this is a cluster's
 	counts   [numEvents]atomic.Int64
 	observer atomic.Pointer[Observer]
 
-	mu       sync.Mutex // guards backlogs, and changes of observer
-	backlogs map[Backlog]struct{}
+	mu        sync.Mutex // guards the fields below, and changes of observer. A pool's is taken before a cluster's
+	backlogs  map[Backlog]struct{}
+	clusters  map[string]*Recorder
+	onCluster []func(string, *Recorder)
 }
 
-// An Event is something that is always counted. None happens once per healthy record.
+// An Event is something that is always counted. None is counted record by record while all goes well.
 type Event int
 
 // The events.
@@ -59,12 +62,17 @@ const (
 )
 
 // Add counts n of an event.
-func (r *Recorder) Add(event Event, n int64) { r.counts[event].Add(n) }
+func (r *Recorder) Add(event Event, n int64) {
+	r.counts[event].Add(n)
+	if r.parent != nil {
+		r.parent.Add(event, n)
+	}
+}
 
 // Count returns how often an event has happened.
 func (r *Recorder) Count(event Event) int64 { return r.counts[event].Load() }
 
-// A Measure is a quantity whose spread is of interest. It is taken only for an Observer.
+// A Measure is a quantity whose distribution is of interest. It is taken only for an Observer.
 type Measure int
 
 // The measures, in seconds or bytes.
@@ -95,12 +103,17 @@ func (r *Recorder) AddObserver(o Observer) {
 }
 
 // Observed reports whether it is worth taking a measure.
-func (r *Recorder) Observed() bool { return r.observer.Load() != nil }
+func (r *Recorder) Observed() bool {
+	return r.observer.Load() != nil || r.parent != nil && r.parent.Observed()
+}
 
 // Observe hands a measure to the Observer, if there is one.
 func (r *Recorder) Observe(m Measure, value float64) {
 	if o := r.observer.Load(); o != nil {
 		(*o)(m, value)
+	}
+	if r.parent != nil {
+		r.parent.Observe(m, value)
 	}
 }
 

@@ -3,11 +3,9 @@
 package output
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"iter"
 	"regexp"
 	"strconv"
 	"strings"
@@ -23,17 +21,14 @@ type Output struct {
 	Host string // that has the folder at that path; empty for a bucket
 }
 
-// A Store is one whose files can be listed. Those of klease also have a method Location, which At uses.
-type Store interface {
-	List(ctx context.Context, prefix, after string) iter.Seq2[string, error]
-}
+var idForm = regexp.MustCompile(`^\w{1,64}$`)
 
-// At returns the Output of a store, but for its ID.
-func At(store Store) (o Output) {
-	if s, ok := store.(interface{ Location() (host, path string) }); ok {
-		o.Host, o.Path = s.Location()
-	}
-	return o
+// ValidID reports whether an Output's ID fits a client ID and a commit's metadata.
+func ValidID(id string) bool { return idForm.MatchString(id) }
+
+// A Located store says where it is, as klease's own do.
+type Located interface {
+	Location() (host, path string)
 }
 
 // maxPathBytes keeps a client ID short, since every request has it.

@@ -5,8 +5,8 @@
 //
 //   - No call needs a sleep after it: each returns when its effect has happened.
 //   - [Rig.Advance] returns only when all that fell due is done: reaps, background commits,
-//     lease timeouts, and segments that came of age.
-//   - What it reports of commits, members and rebalances is the broker's word, not the pool's.
+//     lease timeouts, contexts from Pool.WithTimeout, and segments that reached their age limit.
+//   - What it reports of commits, members and rebalances comes from the broker, not from the pool.
 //   - A lease that is still held when the test ends fails the test.
 //
 // A method that cannot do its job calls t.Fatal, so call them from the test's goroutine.
@@ -18,16 +18,15 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/jonboulle/clockwork"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/internal/testing/kafkatest/testlog"
@@ -35,8 +34,8 @@ import (
 	"github.com/klease-io/klease/pool"
 )
 
-// patience is how long a method waits, in real time, before it fails the test.
-const patience = time.Minute
+// waitLimit is how long a method waits, in real time, before it fails the test.
+const waitLimit = time.Minute
 
 // Config sets up a Rig. The zero value works.
 type Config struct {
@@ -55,15 +54,16 @@ type Rig struct {
 	Key   pool.Key // the topic, a group and the broker's address
 	Clock *clockwork.FakeClock
 
-	*world
+	*shared
 }
 
-// A world is what related Rigs share.
-type world struct {
+// shared is what the Rigs on one broker have in common.
+type shared struct {
 	t        testing.TB
 	log      io.Writer
 	broker   *kfake.Cluster
-	producer *kgo.Client
+	listener *listener
+	client   *kgo.Client // the Rig's own, which reaches the broker even while that is stopped
 	refusal  *kfake.FaultHandle
 	pools    []*pool.Pool
 	rivals   map[pool.Key]map[int32]*kgo.Client // by the partition that each has taken
@@ -79,18 +79,22 @@ func New(t testing.TB, cfg Config) *Rig {
 	if cfg.Partitions < 0 {
 		t.Fatalf("pooltest: Partitions %d is negative", cfg.Partitions)
 	}
-	r := &Rig{Clock: clockwork.NewFakeClock(), world: &world{t: t, log: testlog.Writer(t), rivals: map[pool.Key]map[int32]*kgo.Client{}}}
+	r := &Rig{Clock: clockwork.NewFakeClock(), shared: &shared{t: t, log: testlog.Writer(t), rivals: map[pool.Key]map[int32]*kgo.Client{}}}
 	r.Key = pool.Key{Topic: "events", Group: "tasks"}
 
 	var err error
-	r.broker, err = kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(int32(cmp.Or(cfg.Partitions, 1)), r.Key.Topic))
+	r.listener, err = listen()
+	r.must("opening a port", err)
+	t.Cleanup(r.listener.release)
+	r.broker, err = kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(int32(cmp.Or(cfg.Partitions, 1)), r.Key.Topic),
+		kfake.ListenFn(func(string, string) (net.Listener, error) { return r.listener, nil }))
 	r.must("starting the broker", err)
 	t.Cleanup(r.broker.Close)
 	r.Key.Cluster = strings.Join(r.broker.ListenAddrs(), ",")
 
-	r.producer, err = kgo.NewClient(kgo.SeedBrokers(r.Key.Cluster), kgo.ProducerLinger(0), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	r.client, err = kgo.NewClient(kgo.SeedBrokers(r.Key.Cluster), kgo.Dialer(r.listener.dial), kgo.ProducerLinger(0), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	r.must("starting the producer", err)
-	t.Cleanup(r.producer.Close)
+	t.Cleanup(r.client.Close)
 	t.Cleanup(r.close)
 	return r.AddPool(cfg.Pool)
 }
@@ -109,11 +113,11 @@ func (r *Rig) AddTopic(name string, partitions int) *Rig {
 }
 
 // AddPool returns a Rig with the same Key and a Pool of its own, which stands for another process.
-// cfg is treated as [Config.Pool] is. Pools that are in one group are dealt its partitions in turn,
+// cfg is treated as [Config.Pool] is. Pools that are in one group get its partitions in turn,
 // the oldest pool first: of two, that one has the even partitions.
 func (r *Rig) AddPool(cfg pool.Config) *Rig {
 	r.t.Helper()
-	p, err := pool.New(r.poolConfig(cfg, poolsWish(len(r.pools))))
+	p, err := pool.New(r.poolConfig(cfg, poolRole(len(r.pools))))
 	r.must("starting the pool", err)
 	r.pools = append(r.pools, p)
 	other := *r
@@ -121,7 +125,7 @@ func (r *Rig) AddPool(cfg pool.Config) *Rig {
 	return &other
 }
 
-func (r *Rig) poolConfig(cfg pool.Config, w wish) pool.Config {
+func (r *Rig) poolConfig(cfg pool.Config, as role) pool.Config {
 	cfg.Clock = r.Clock
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(r.log, &slog.HandlerOptions{Level: slog.LevelWarn}))
@@ -131,33 +135,36 @@ func (r *Rig) poolConfig(cfg pool.Config, w wish) pool.Config {
 		if common != nil {
 			opts, err = common(ctx, cluster)
 		}
-		return slices.Concat(opts, memberOptions(w)), err
+		return slices.Concat([]kgo.Opt{retrySoon}, opts, memberOptions(as)), err
 	}
 	cfg.Consumer = func(ctx context.Context, key pool.Key) (c pool.ConsumerConfig, err error) {
 		if own != nil {
 			c, err = own(ctx, key)
 		}
 		if len(c.Options) > 0 {
-			c.Options = slices.Concat(c.Options, memberOptions(w))
+			c.Options = slices.Concat(c.Options, memberOptions(as))
 		}
 		return c, err
 	}
 	return cfg
 }
 
-func (w *world) close() {
-	for _, p := range w.pools {
+func (r *Rig) close() {
+	if r.listener.stopped() { // Closing a pool would wait for it.
+		r.reopen()
+	}
+	for _, p := range r.pools {
 		for _, c := range p.Stats().Consumers {
 			if c.State == pool.Held {
-				w.t.Errorf("pooltest: the lease on topic %q, group %q was never released", c.Key.Topic, c.Key.Group)
+				r.t.Errorf("pooltest: the lease on topic %q, group %q was never released", c.Key.Topic, c.Key.Group)
 			}
 		}
 		// A test may well end on a commit that it made fail.
 		if err := p.Close(context.Background()); err != nil && !errors.Is(err, lease.ErrCommitPending) {
-			w.t.Errorf("pooltest: closing the pool: %v", err)
+			r.t.Errorf("pooltest: closing the pool: %v", err)
 		}
 	}
-	for _, rivals := range w.rivals {
+	for _, rivals := range r.rivals {
 		for _, rival := range rivals {
 			rival.Close()
 		}
@@ -171,15 +178,15 @@ func (r *Rig) must(doing string, err error) {
 	}
 }
 
-// within fails the test unless work succeeds within patience.
+// within fails the test unless work succeeds within waitLimit.
 func (r *Rig) within(doing string, work func(context.Context) error) {
 	r.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	r.must(doing, work(ctx))
 }
 
-// await returns when done reports true. Neither the broker nor the pool announces its changes.
+// await returns when done reports true. It polls, because neither the broker nor the pool announces its changes.
 func (r *Rig) await(doing string, done func() bool) {
 	r.t.Helper()
 	r.within(doing, func(ctx context.Context) error {
@@ -226,7 +233,7 @@ func (r *Rig) ProduceRecords(records ...*kgo.Record) {
 			record.Timestamp = r.Clock.Now()
 		}
 	}
-	r.within("producing", func(ctx context.Context) error { return r.producer.ProduceSync(ctx, records...).FirstErr() })
+	r.within("producing", func(ctx context.Context) error { return r.client.ProduceSync(ctx, records...).FirstErr() })
 }
 
 // AwaitRead is for tasks that run on other goroutines. It returns when Pool has a lease on Key, and
@@ -235,7 +242,7 @@ func (r *Rig) ProduceRecords(records ...*kgo.Record) {
 func (r *Rig) AwaitRead() {
 	r.t.Helper()
 	r.await("waiting for the task to read all records", func() bool {
-		if len(r.consumers(r.Pool)) == 0 { // While the consumer is opening, its empty group would pass for settled.
+		if len(r.consumers(r.Pool)) == 0 { // While the consumer is opening, its empty group would look settled.
 			return false
 		}
 		settled, logs := r.settled(), r.broker.PartitionInfos(r.Key.Topic) // First, so that the partitions below are the final ones.
@@ -250,10 +257,10 @@ func (r *Rig) AwaitRead() {
 
 // consumers returns p's view of those of Key's consumers that are held or idle.
 func (r *Rig) consumers(p *pool.Pool) []pool.ConsumerStats {
-	return slices.DeleteFunc(p.Stats().Consumers, func(c pool.ConsumerStats) bool {
-		return c.Key != r.Key || c.State != pool.Held && c.State != pool.Idle
-	})
+	return slices.DeleteFunc(p.Stats().Consumers, func(c pool.ConsumerStats) bool { return c.Key != r.Key || !isOpen(c) })
 }
+
+func isOpen(c pool.ConsumerStats) bool { return c.State == pool.Held || c.State == pool.Idle }
 
 // Advance moves the Clock, in one jump, and returns when all that fell due has happened, in every pool.
 func (r *Rig) Advance(d time.Duration) {
@@ -270,21 +277,6 @@ func (r *Rig) Advance(d time.Duration) {
 		}
 		return nil
 	})
-}
-
-// FailCommits has the broker refuse every commit of every pool, at once, until RestoreCommits.
-func (r *Rig) FailCommits() {
-	if r.refusal == nil {
-		r.refusal = r.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownServerError, Count: -1})
-	}
-}
-
-// RestoreCommits has the broker accept commits again.
-func (r *Rig) RestoreCommits() {
-	if r.refusal != nil {
-		r.refusal.Remove()
-		r.refusal = nil
-	}
 }
 
 func (r *Rig) group() kfake.GroupInfo {

@@ -38,15 +38,17 @@ func (r *Rig) BeginRevoke(partition int32) {
 // AwaitRebalance returns when Key's group has settled, and every pool's consumer has its share.
 func (r *Rig) AwaitRebalance() {
 	r.t.Helper()
+	r.needBroker("AwaitRebalance")
 	r.await("waiting for the group to settle", r.settled)
 }
 
 func (r *Rig) addRival(partition int32) {
 	r.t.Helper()
+	r.needBroker("taking a partition")
 	if r.broker.PartitionInfo(r.Key.Topic, partition) == nil || r.rivals[r.Key][partition] != nil {
 		r.t.Fatalf("pooltest: partition %d does not exist, or is taken already", partition)
 	}
-	rival, err := kgo.NewClient(append(memberOptions(wish(partition)),
+	rival, err := kgo.NewClient(append(memberOptions(role(partition)), retrySoon,
 		kgo.SeedBrokers(r.Key.Cluster), kgo.ConsumerGroup(r.Key.Group), kgo.ConsumeTopics(r.Key.Topic), kgo.DisableAutoCommit())...)
 	r.must("starting another member", err)
 	if r.rivals[r.Key] == nil {
@@ -59,6 +61,7 @@ func (r *Rig) addRival(partition int32) {
 // consumer, if there is one, has the partition again.
 func (r *Rig) ReturnPartition(partition int32) {
 	r.t.Helper()
+	r.needBroker("ReturnPartition")
 	rival := r.rivals[r.Key][partition]
 	if rival == nil {
 		r.t.Fatalf("pooltest: partition %d is not taken", partition)

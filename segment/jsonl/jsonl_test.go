@@ -27,7 +27,7 @@ func encode(tb testing.TB, records []*kgo.Record) []byte {
 	return formattest.Encode(tb, format, formattest.Info(records), records)
 }
 
-// gunzip uses the standard library as a witness.
+// gunzip decompresses with the standard library, independently of this package.
 func gunzip(tb testing.TB, data []byte) (text, extra []byte) {
 	tb.Helper()
 	r, err := gzip.NewReader(bytes.NewReader(data))

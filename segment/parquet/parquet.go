@@ -7,7 +7,7 @@
 //   - Reading the Info takes one read of the file, or two if the footer is over 64 KiB.
 //     Records are read a row group at a time, and are the caller's to keep.
 //   - Damage is an error. The footer and every page have a checksum, no record is yielded before its
-//     pages have passed theirs, and no size in the file is believed beyond the bytes that back it.
+//     pages have passed theirs, and no size that the file claims is allocated before it is checked.
 //
 // Read is for the files that Write wrote, not for Parquet at large. The layout is in docs/segment-format.md.
 package parquet

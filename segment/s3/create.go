@@ -164,7 +164,7 @@ func (u *upload) checkMultipart() error {
 	}
 	switch err := probe.complete(); {
 	case err == nil:
-		return lasting{errors.New("the server ignores If-None-Match on multipart uploads, so it cannot keep rival writers apart; use another, or segments under 8 MiB")}
+		return permanent{errors.New("the server ignores If-None-Match on multipart uploads, so it cannot keep rival writers apart; use another, or segments under 8 MiB")}
 	case status(err) != http.StatusPreconditionFailed:
 		return probeFailed(err)
 	}

@@ -34,17 +34,17 @@ func (s *store) fail(operation, key string, err error) error {
 		err = fmt.Errorf("%s: %w", cause, err)
 	}
 	if lasts {
-		err = lasting{err}
+		err = permanent{err}
 	}
 	return s.verdict(operation, key, err)
 }
 
-// A lasting error is one that trying again will not cure. It matches fs.ErrPermission, which is
+// A permanent error is one that trying again will not cure. It matches fs.ErrPermission, which is
 // how a Store says so, but does not say "permission denied", since most have other causes.
-type lasting struct{ error }
+type permanent struct{ error }
 
-func (e lasting) Is(target error) bool { return target == fs.ErrPermission }
-func (e lasting) Unwrap() error        { return e.error }
+func (e permanent) Is(target error) bool { return target == fs.ErrPermission }
+func (e permanent) Unwrap() error        { return e.error }
 
 // diagnose returns the cause of an error from the SDK with the way out, or "", and whether it lasts.
 func diagnose(err error) (cause string, lasts bool) {
@@ -132,10 +132,10 @@ func status(err error) int {
 	return 0
 }
 
-// unrationed lets every request have its retries. The SDK rations them, and in an outage
-// then reports its empty ration beside the cause. A builder spaces out its own attempts.
-type unrationed struct{ aws.RetryerV2 }
+// unlimitedRetries lets every request have its retries. The SDK has a quota of them, and in an outage
+// then reports that the quota is used up, beside the cause. A builder spaces out its own attempts.
+type unlimitedRetries struct{ aws.RetryerV2 }
 
-func (unrationed) GetRetryToken(context.Context, error) (func(error) error, error) {
+func (unlimitedRetries) GetRetryToken(context.Context, error) (func(error) error, error) {
 	return func(error) error { return nil }, nil
 }

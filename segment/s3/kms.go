@@ -31,7 +31,7 @@ func (s *store) checkKey(ctx context.Context) error {
 	defer u.abandon()
 	part, err := s.client.UploadPart(ctx, &s3.UploadPartInput{Bucket: &u.bucket, Key: &u.key, UploadId: u.id, PartNumber: new(int32(1)), Body: strings.NewReader("klease")})
 	if err == nil && started.ServerSideEncryption != s.encryption() && part.ServerSideEncryption != s.encryption() {
-		return lasting{errors.New("the server does not confirm that it encrypts with the KMS key")}
+		return permanent{errors.New("the server does not confirm that it encrypts with the KMS key")}
 	}
 	return err
 }

@@ -122,7 +122,7 @@ func newStore(client *s3.Client, location string, stall time.Duration) (*store, 
 		// These are the ways to say 409: another write of the name was under way.
 		o.Retryer = retry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict", "OperationAborted")
 		if retryer, ok := o.Retryer.(aws.RetryerV2); ok {
-			o.Retryer = unrationed{retryer}
+			o.Retryer = unlimitedRetries{retryer}
 		}
 		// A range has no checksum, which the SDK would log on every read.
 		o.DisableLogOutputChecksumValidationSkipped = true

@@ -323,6 +323,7 @@ func TestLiveUploadEndsOnlyWhenItHasLost(t *testing.T) {
 			s := p.store(stallTimeout)
 			mustBe(t, s.Create(t.Context(), name, func(w io.Writer) error {
 				_, err := w.Write(content(large))
+				mustBe(t, w.(*upload).sending.Wait(), nil) // MinIO may go on listing an upload that is aborted while a part arrives.
 				mustBe(t, s.Create(t.Context(), c.rival, c.write), c.write(nil))
 				return err
 			}), c.want)

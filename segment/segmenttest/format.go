@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/storage/layout"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/internal/formattest"
@@ -61,7 +62,7 @@ func (c formatCheck) roundTrip(records []*kgo.Record) error {
 
 func (c formatCheck) roundTripWith(info segment.Info, records []*kgo.Record, feed func([]*kgo.Record) iter.Seq2[*kgo.Record, error]) error {
 	if layout.IsTyped(c.format) {
-		info.Version = layout.TypedVersion
+		info.Version = chain.TypedVersion
 	}
 	var out bytes.Buffer
 	if err := c.format.Write(c.ctx, &out, info, feed(records)); err != nil {
@@ -83,21 +84,11 @@ func (c formatCheck) borrows() error {
 func lend(records []*kgo.Record) iter.Seq2[*kgo.Record, error] {
 	return func(yield func(*kgo.Record, error) bool) {
 		for _, r := range records {
-			lent := *r
-			lent.Key, lent.Value, lent.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), nil
-			for _, h := range r.Headers {
-				lent.Headers = append(lent.Headers, kgo.RecordHeader{Key: h.Key, Value: bytes.Clone(h.Value)})
-			}
-			if !yield(&lent, nil) {
+			lent := cloneRecord(r)
+			if !yield(lent, nil) {
 				return
 			}
-			clear(lent.Key)
-			clear(lent.Value)
-			for _, h := range lent.Headers {
-				clear(h.Value)
-			}
-			clear(lent.Headers)
-			lent = kgo.Record{}
+			wipe(lent)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-// Package segmenttest checks a [segment.Store] or a [segment.Format] against the rules that exactly-once rests on.
+// Package segmenttest checks a [segment.Sink], a [segment.Store] or a [segment.Format] against the rules that exactly-once rests on.
 //
 // Call it from a test of your own, best with -race:
 //
@@ -6,8 +6,8 @@
 //		t.Fatal(err)
 //	}
 //
-// The error has a line for each rule that was broken. No check can show that a store
-// keeps its files through a loss of power, or that it is as strict between processes as within one.
+// The error has a line for each rule that was broken. No check can show that a sink or a store
+// keeps its data through a loss of power, or that it is as strict between processes as within one.
 package segmenttest
 
 import (
@@ -23,11 +23,15 @@ type rule struct {
 	check func() error
 }
 
+func (r rule) broken(err error) error {
+	return fmt.Errorf("segmenttest: broken rule %q: %w", r.claim, err)
+}
+
 func checkAll(rules []rule) error {
 	var broken []error
 	for _, r := range rules {
 		if err := r.check(); err != nil {
-			broken = append(broken, fmt.Errorf("segmenttest: broken rule %q: %w", r.claim, err))
+			broken = append(broken, r.broken(err))
 		}
 	}
 	return errors.Join(broken...)

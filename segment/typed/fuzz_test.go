@@ -36,7 +36,7 @@ func decode(plan datum.Plan, value []byte) ([]byte, error) {
 	return tree.AppendJSON(nil, datum.Root, plan.Type())
 }
 
-// bothTake reports whether we and the library take a value. We may be the stricter only for the reasons given.
+// bothTake reports whether both klease and the library accept a value. klease may be stricter only for the given reasons.
 func bothTake(t *testing.T, ours, theirs error, stricter ...string) bool {
 	t.Helper()
 	if ours == nil && theirs != nil {

@@ -173,7 +173,7 @@ func TestARegistryThatCannotSayNeverYieldsAnError(t *testing.T) {
 
 	registry.Close()
 	waits(registry.format(), byNumber, "unable to GET")
-	store(t, f, byNumber).want("e:string", `{"e":"A"}`) // What it has, it keeps.
+	store(t, f, byNumber).want("e:string", `{"e":"A"}`) // A schema that was already fetched stays cached.
 }
 
 func TestARegistryFromBeforeGUIDsIsNotWaitedFor(t *testing.T) {
@@ -271,7 +271,7 @@ func TestAGatewayThatHidesGUIDsIsWaitedFor(t *testing.T) {
 	kt.Is(t, err, segment.ErrUnavailable)
 }
 
-// Compilers refuse these, and Confluent's registry holds them.
+// Protobuf compilers refuse these schemas, but Confluent's registry accepts them.
 func TestWhatOnlyARegistryTakesIsDecoded(t *testing.T) {
 	t.Parallel()
 	registry := newRegistry(t)

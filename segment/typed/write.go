@@ -11,8 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/storage/columns"
-	"github.com/klease-io/klease/internal/storage/layout"
 	"github.com/klease-io/klease/internal/storage/parquetfile"
 	"github.com/klease-io/klease/internal/storage/recordfile"
 	"github.com/klease-io/klease/segment"
@@ -93,7 +93,7 @@ func (f *Format) write(ctx context.Context, out io.Writer, info segment.Info, re
 			return err
 		}
 	}
-	info.Version = layout.TypedVersion
+	info.Version = chain.TypedVersion
 	if err := file.Close(ctx, info); err != nil {
 		return err
 	}

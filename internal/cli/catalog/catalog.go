@@ -9,23 +9,16 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/layout"
-	"github.com/klease-io/klease/segment"
 )
 
 // A Catalog is a part of a store.
 type Catalog struct {
-	Store   segment.Store
-	Formats []segment.Format
+	Store   files.Store
+	Formats []files.Format
 	Only    Selection
-}
-
-// A Stater is a store that knows when a file was written, as a folder and S3 do.
-type Stater interface {
-	// Stat gives fs.ErrNotExist for a missing file.
-	Stat(ctx context.Context, name string) (size int64, written time.Time, err error)
 }
 
 // A Listing is what the names in a store say.
@@ -106,7 +99,7 @@ func (c *Catalog) sort(name string, l *Listing, folders map[string]*Folder) {
 	last.Places = append(last.Places, place)
 }
 
-func (c *Catalog) formatOf(name string) segment.Format {
+func (c *Catalog) formatOf(name string) files.Format {
 	for _, format := range c.Formats {
 		if strings.HasSuffix(name, format.Extension()) {
 			return format

@@ -3,23 +3,22 @@ package catalog
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"iter"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/layout"
 	"github.com/klease-io/klease/internal/storage/recordfile"
-	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/parquet"
 )
 
 // A Segment is an open file whose Info agrees with its name.
 type Segment struct {
-	segment.File
-	Info segment.Info
+	files.File
+	Info files.Info
 
-	// Parquet is set for such a file, raw or typed. A segment.Format could not give a row whose value was dropped.
+	// Parquet is set for such a file, raw or typed. A files.Format could not give a row whose value was dropped.
 	Parquet *recordfile.File
 
 	records iter.Seq2[*kgo.Record, error]
@@ -48,7 +47,7 @@ func (c *Catalog) Open(ctx context.Context, chain *Chain, i int) (*Segment, erro
 	switch info := s.Info; {
 	case err != nil:
 		err = c.Unreadable(ctx, chain, i, err)
-	case info.Name != name || info.Partition != place.Partition || info.Start != place.Start || info.End <= info.Start:
+	case info.Name != name || !files.Fits(info, place):
 		err = Faultf(name, "says that it is %s, with offsets %d through %d of partition %d", info.Name, info.Start, info.End-1, info.Partition)
 	default:
 		return s, nil
@@ -67,11 +66,7 @@ func (c *Catalog) Unreadable(ctx context.Context, chain *Chain, i int, err error
 
 func (c *Catalog) pruned(ctx context.Context, chain *Chain, i int) bool {
 	for _, place := range chain.Places[max(0, i-1) : i+1] {
-		file, err := c.Store.Open(ctx, place.Name())
-		if err == nil {
-			_ = file.Close()
-		}
-		if !errors.Is(err, fs.ErrNotExist) {
+		if there, err := files.Exists(ctx, c.Store, place.Name()); there || err != nil {
 			return false
 		}
 	}

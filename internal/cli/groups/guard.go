@@ -14,8 +14,8 @@ import (
 	"github.com/klease-io/klease/internal/consumer"
 	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/output"
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/layout"
-	"github.com/klease-io/klease/segment"
 )
 
 // ErrTaken means that a group is another program's, whose offsets would move if klease used it.
@@ -23,8 +23,8 @@ var ErrTaken = errors.New("the group is another program's")
 
 // A Guard keeps a command out of other programs' groups. It may be used from any goroutine.
 type Guard struct {
-	Store   segment.Store
-	Formats []segment.Format
+	Store   files.Store
+	Formats []files.Format
 	Topics  []string // that the command is to store, as far as is known
 
 	// Borrowed is the group.id of the settings, unless -G was given. A settings file is often an application's.

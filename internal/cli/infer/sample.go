@@ -16,10 +16,10 @@ import (
 // patience is for each request, and for each next record. A compacted partition's last offsets may hold none.
 const patience = 10 * time.Second
 
-// Sample passes each about n of a topic's newest records, from all its partitions.
+// sample passes each about n of a topic's newest records, from all its partitions.
 // It returns the partitions that fell silent before their ends.
-// The client must keep control records, which may be all that shows a partition's end.
-func Sample(ctx context.Context, client *kgo.Client, topic string, n int64, each func(*kgo.Record)) (unfinished []int32, _ error) {
+// The client must have ClientOptions.
+func sample(ctx context.Context, client *kgo.Client, topic string, n int64, each func(*kgo.Record)) (unfinished []int32, _ error) {
 	logs, err := bounds(ctx, client, topic)
 	if err != nil {
 		return nil, fmt.Errorf("topic %q: %w", topic, err)

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/klease-io/klease/internal/cli/catalog"
-	"github.com/klease-io/klease/segment"
+	"github.com/klease-io/klease/internal/storage/files"
 )
 
 // atOnce is how many files are open at a time. On S3 most of the time is spent waiting.
@@ -28,7 +28,7 @@ type Partition struct {
 	Bytes      int64
 	First      *time.Time // the timestamps of the first and the last row; nil with no rows
 	Last       *time.Time
-	Skipped    []segment.Range
+	Skipped    []files.Range
 	Lag        *int64 // offsets in Kafka that are past End; nil if that is not known
 }
 
@@ -55,7 +55,7 @@ func Run(ctx context.Context, c *catalog.Catalog, kafka *kgo.Client) (all []Part
 }
 
 type file struct {
-	info segment.Info
+	info files.Info
 	size int64
 	err  error
 }

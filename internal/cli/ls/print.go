@@ -12,8 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/recordline"
-	"github.com/klease-io/klease/segment"
 )
 
 // maxRanges keeps a line of the table short. JSON has every range.
@@ -32,7 +32,7 @@ func PrintTable(w io.Writer, partitions []Partition, withLag bool) error {
 	for _, p := range partitions {
 		offsets, lag := "-", "?"
 		if p.Segments > 0 {
-			offsets = spellRanges([]segment.Range{{Start: p.Start, End: p.End}})
+			offsets = spellRanges([]files.Range{{Start: p.Start, End: p.End}})
 		}
 		if p.Lag != nil {
 			lag = fmt.Sprint(*p.Lag)
@@ -52,7 +52,7 @@ func spellTime(t *time.Time) string {
 	return t.UTC().Format(time.RFC3339)
 }
 
-func spellRanges(ranges []segment.Range) string {
+func spellRanges(ranges []files.Range) string {
 	var parts []string
 	for _, r := range ranges[:min(len(ranges), maxRanges)] {
 		parts = append(parts, fmt.Sprintf("%d-%d", r.Start, r.End-1))
@@ -83,11 +83,11 @@ func PrintJSON(w io.Writer, partitions []Partition) error {
 			Bytes     int64           `json:"bytes"`
 			First     json.RawMessage `json:"first_timestamp"`
 			Last      json.RawMessage `json:"last_timestamp"`
-			Skipped   []segment.Range `json:"skipped"`
+			Skipped   []files.Range   `json:"skipped"`
 			Lag       *int64          `json:"lag,omitempty"`
 		}{
 			p.Topic, p.Partition, p.Segments, p.Start, p.End, p.Rows, p.Bytes,
-			timestamp(p.First), timestamp(p.Last), append([]segment.Range{}, p.Skipped...), p.Lag,
+			timestamp(p.First), timestamp(p.Last), append([]files.Range{}, p.Skipped...), p.Lag,
 		})
 		if err != nil {
 			return err

@@ -17,18 +17,17 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/klease-io/klease/internal/cli/catalog"
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/layout"
 )
 
 // atOnce is how many partitions are pruned at a time.
 const atOnce = 16
 
-// A Store is what pruning needs besides segment.Store.
+// A Store is what pruning needs besides files.Store.
 type Store interface {
-	catalog.Stater
-
-	// Delete removes a file for good. One that is not there is no error.
-	Delete(ctx context.Context, name string) error
+	files.Stater
+	files.Deleter
 }
 
 // A Segment is one that was deleted, or would be.

@@ -13,17 +13,18 @@ import (
 
 	"github.com/klease-io/klease/internal/cli/cat"
 	"github.com/klease-io/klease/internal/cli/catalog"
+	"github.com/klease-io/klease/internal/cli/location"
 	"github.com/klease-io/klease/internal/cli/ls"
 	"github.com/klease-io/klease/internal/cli/prune"
 	"github.com/klease-io/klease/internal/cli/verify"
-	"github.com/klease-io/klease/internal/storage/dirstore/readonly"
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/layout"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/parquet"
 )
 
-var formats = []segment.Format{parquet.Format{}}
+var formats = []files.Format{parquet.Format{}}
 
 // fiveSegments returns a folder with one chain, and a row in each segment.
 func fiveSegments(t *testing.T) segment.Store {
@@ -38,7 +39,7 @@ func fiveSegments(t *testing.T) segment.Store {
 			return parquet.Format{}.Write(t.Context(), w, info, func(yield func(*kgo.Record, error) bool) { yield(&kgo.Record{Offset: offset}, nil) })
 		}))
 	}
-	store, err := readonly.OpenToDelete(dir)
+	store, err := location.ToDelete(dir)
 	kt.Must(t, err)
 	return store
 }

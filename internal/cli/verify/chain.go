@@ -7,8 +7,8 @@ import (
 
 	"github.com/klease-io/klease/internal/cli/catalog"
 	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/recordfile"
-	"github.com/klease-io/klease/segment"
 )
 
 // A chain is one partition's segments, and what checking them has found.
@@ -20,7 +20,7 @@ type chain struct {
 	compared       int64 // rows that Kafka has too
 	unexplained    int64 // rows that Kafka lacks, when it is not known whether the topic is compacted
 	oldest, newest int64 // of the rows' timestamps, in milliseconds; 0 if none has one
-	skipped        []segment.Range
+	skipped        []files.Range
 	faults         []*catalog.Fault
 	endIsKnown     bool // the last segment so far was sound
 }
@@ -100,7 +100,7 @@ func (c *chain) date(millis int64) {
 
 // A tally checks a segment's rows against its Info.
 type tally struct {
-	info        segment.Info
+	info        files.Info
 	rows, next  int64
 	first, last int64 // timestamps
 }
@@ -131,6 +131,6 @@ func (t *tally) finish() error {
 	return nil
 }
 
-func skips(skipped []segment.Range, offset int64) bool {
-	return slices.ContainsFunc(skipped, func(r segment.Range) bool { return r.Start <= offset && offset < r.End })
+func skips(skipped []files.Range, offset int64) bool {
+	return slices.ContainsFunc(skipped, func(r files.Range) bool { return r.Start <= offset && offset < r.End })
 }

@@ -10,18 +10,18 @@ import (
 
 	"github.com/klease-io/klease/internal/cli/catalog"
 	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/recordfile"
-	"github.com/klease-io/klease/segment"
 )
 
 // A comparison walks one segment's rows and Kafka's records side by side.
 type comparison struct {
 	log   *logReader
-	info  segment.Info
+	info  files.Info
 	chain *chain // whose counts it keeps
 }
 
-func (l *logReader) compare(info segment.Info, c *chain) *comparison {
+func (l *logReader) compare(info files.Info, c *chain) *comparison {
 	l.seek(info.Start)
 	return &comparison{log: l, info: info, chain: c}
 }

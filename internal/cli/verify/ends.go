@@ -11,6 +11,7 @@ import (
 
 	"github.com/klease-io/klease/internal/cli/catalog"
 	"github.com/klease-io/klease/internal/kafka"
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/layout"
 )
 
@@ -28,7 +29,7 @@ func (v *Verifier) checkEnds(ctx context.Context, report *Report, outputID strin
 			continue
 		}
 		e := ends{Verifier: v, folder: f, writers: all.of(f.topic.Topic), began: time.Now()}
-		if store, ok := v.Store.(catalog.Stater); ok {
+		if store, ok := v.Store.(files.Stater); ok {
 			if _, e.began, err = store.Stat(ctx, layout.ManifestName(f.topic.Topic)); err != nil {
 				return err
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/cli/verify"
+	"github.com/klease-io/klease/internal/storage/files"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
@@ -91,7 +92,7 @@ func TestAChainWhoseNewestSegmentsAreGoneIsAFault(t *testing.T) {
 	kt.Says(t, err, "faults found: 1", "/partition=0 ends at offset 20", "committed 25")
 
 	// A group that is named is taken at its word.
-	v := &verify.Verifier{Store: s.store, Formats: []segment.Format{parquet.Format{}}, Kafka: s.Client(), Group: topic.Key.Group + "-other"}
+	v := &verify.Verifier{Store: s.store, Formats: []files.Format{parquet.Format{}}, Kafka: s.Client(), Group: topic.Key.Group + "-other"}
 	report, err := v.Run(kt.Context(t))
 	kt.Must(t, err)
 	kt.Says(t, report.Print(new(kt.Log)), "committed 30")

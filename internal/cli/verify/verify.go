@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/klease-io/klease/internal/cli/catalog"
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/layout"
-	"github.com/klease-io/klease/segment"
 )
 
 // maxChains bounds memory: each chain that is being checked holds a row group and a batch or two from Kafka.
@@ -21,8 +21,8 @@ const maxChains = 8
 
 // A Verifier checks one store.
 type Verifier struct {
-	Store   segment.Store
-	Formats []segment.Format
+	Store   files.Store
+	Formats []files.Format
 	Only    catalog.Selection
 	Kafka   *kgo.Client // if set, records are compared with those still in Kafka
 	Group   string      // that writes the store; if empty, those whose commits name the store

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/cli/verify"
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/layout"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/segment"
@@ -73,7 +74,7 @@ func (s *stored) forge(change func(*segment.Info, []*kgo.Record) []*kgo.Record) 
 }
 
 func (s *stored) verify(withKafka bool) (string, error) {
-	v := &verify.Verifier{Store: s.store, Formats: []segment.Format{parquet.Format{}}}
+	v := &verify.Verifier{Store: s.store, Formats: []files.Format{parquet.Format{}}}
 	if withKafka {
 		v.Kafka = s.Client(kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	}

@@ -66,7 +66,7 @@ func parse(line []byte) (request, error) {
 	}
 	if err != nil {
 		if !named.Ack {
-			named.Stop = nil
+			named.Stop, named.Abort = nil, nil
 		}
 		return request{assignment: assignment{ID: named.ID}, verbs: named.verbs}, err
 	}

@@ -13,22 +13,22 @@ const pauseTimeout = 30 * time.Second
 
 // order takes a line that names an assignment.
 func (w *worker) order(l line) {
-	id := l.subjects()[0]
+	id, ending := l.subjects()[0], l.ending()
 	j := w.byID[id]
 	switch finished := j == nil && slices.Contains(w.finished, id); {
-	case finished && l.Stop != nil: // It crossed the result.
+	case finished && ending != "": // It crossed the result.
 		w.acknowledge(l, nil)
 	case finished:
 		write(w, l.reply(fmt.Errorf("the assignment %q has finished", id)))
-	case j == nil && l.Stop != nil:
-		write(w, l.reply(fmt.Errorf("there is no assignment %q to stop", id)))
+	case j == nil && ending != "":
+		write(w, l.reply(fmt.Errorf("there is no assignment %q to %s", id, ending)))
 	case j == nil:
 		write(w, l.reply(fmt.Errorf("there is no assignment %q", id)))
-	case l.Stop != nil:
+	case ending != "":
 		if l.Ack {
 			j.stops = append(j.stops, l)
 		}
-		w.stop(j)
+		w.end(j, ending)
 	case l.Status != nil:
 		write(w, j.status(l))
 	default:
@@ -39,7 +39,7 @@ func (w *worker) order(l line) {
 	}
 }
 
-// acknowledge answers a stop or an evict, which is silent unless it failed or asked.
+// acknowledge answers a stop, an abort or an evict, which is silent unless it failed or asked.
 func (w *worker) acknowledge(l line, err error) {
 	if err != nil || l.Ack {
 		write(w, l.reply(err))

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/klease-io/klease/internal/cli/duration"
+	"github.com/klease-io/klease/segment"
 )
 
 // A request is one line: an assignment, an eviction, or an order for an assignment.
@@ -40,6 +41,7 @@ type assignment struct {
 // verbs each name an assignment by its ID. An answer repeats them.
 type verbs struct {
 	Stop    *string `json:"stop,omitempty"`
+	Abort   *string `json:"abort,omitempty"`
 	Status  *string `json:"status,omitempty"`
 	Pause   *string `json:"pause,omitempty"`
 	Unpause *string `json:"unpause,omitempty"`
@@ -49,12 +51,23 @@ type verbs struct {
 
 // subjects returns the IDs that the verbs name. A good line has at most one.
 func (v verbs) subjects() (ids []string) {
-	for _, id := range []*string{v.Stop, v.Status, v.Pause, v.Unpause, v.StopAt} {
+	for _, id := range []*string{v.Stop, v.Abort, v.Status, v.Pause, v.Unpause, v.StopAt} {
 		if id != nil {
 			ids = append(ids, *id)
 		}
 	}
 	return ids
+}
+
+// ending returns how a stop or an abort ends its assignment, and "" for any other line.
+func (v verbs) ending() segment.Reason {
+	switch {
+	case v.Stop != nil:
+		return segment.EndedStop
+	case v.Abort != nil:
+		return segment.EndedAbort
+	}
+	return ""
 }
 
 func (r request) check() error {
@@ -72,9 +85,9 @@ func (r request) check() error {
 	case kinds > 1 && r.verbs == verbs{Stop: r.Stop}:
 		return errors.New(`a line is an assignment, a "stop" or an "evict", and only one of them`)
 	case kinds > 1:
-		return errors.New(`a line is an assignment, a "status", a "pause", an "unpause", a "stop_at" with "until", a "stop" or an "evict", and only one of them`)
-	case r.Ack && r.Stop == nil && r.Evict == nil:
-		return errors.New(`"ack" is for "stop" and "evict"; every other line is answered anyway`)
+		return errors.New(`a line is an assignment, a "status", a "pause", an "unpause", a "stop_at" with "until", a "stop", an "abort" or an "evict", and only one of them`)
+	case r.Ack && r.ending() == "" && r.Evict == nil:
+		return errors.New(`"ack" is for "stop", "abort" and "evict"; every other line is answered anyway`)
 	case r.StopAt != nil && len(r.Until) == 0:
 		return errors.New(`a "stop_at" needs an "until", such as {"0":150}`)
 	case r.Evict != nil || len(r.subjects()) > 0:

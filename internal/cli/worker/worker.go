@@ -18,7 +18,7 @@ import (
 	"github.com/klease-io/klease/segment"
 )
 
-// remembered is how many finished assignments a stop may still name, having crossed their results.
+// remembered is how many finished assignments a stop or an abort may still name, having crossed their results.
 const remembered = 1024
 
 // Config is what a worker works with.
@@ -41,10 +41,9 @@ type job struct {
 
 	// Of an assignment. It is stopped by a signal even while Serve is stuck writing a result.
 	plan   segment.Assignment // whose Paused stays true to the task
-	cancel context.CancelFunc
-	task   *segment.Task // once it is running
-	orders []line        // the first is being carried out
-	stops  []line        // that wait for the result
+	task   *segment.Task      // once it is running
+	orders []line             // the first is being carried out
+	stops  []line             // stops and aborts, whose acks wait for the result
 
 	ended  bool
 	result segment.Result
@@ -137,7 +136,7 @@ func (w *worker) assign(reading context.Context, l line) error {
 	j := &job{line: l, key: w.key(l.target), partitions: l.Partitions}
 	j.plan = segment.Assignment{
 		Key: j.key, Partitions: l.Partitions, From: l.From, Until: l.Until,
-		MaxRecords: l.MaxRecords, MaxDuration: time.Duration(l.MaxDuration), StopAtEnd: l.StopAtEnd,
+		MaxRecords: l.MaxRecords, MaxDuration: time.Duration(l.MaxDuration), StopAtEnd: l.StopAtEnd, Stop: reading.Done(),
 	}
 	if err := j.plan.Check(); err != nil {
 		return err
@@ -153,8 +152,6 @@ func (w *worker) assign(reading context.Context, l line) error {
 			w.groupless[j.key.Topic][partition] = true
 		}
 	}
-	stopped, cancel := context.WithCancel(reading)
-	j.plan.Stop, j.cancel = stopped.Done(), cancel
 	w.byID[j.ID] = j
 	w.enqueue(j)
 	return nil
@@ -198,8 +195,14 @@ func (w *worker) start(j *job) (wait func() (segment.Result, error)) {
 		return j.task.Wait
 	}
 	these := j.partitions
-	if these == nil && j.key.Group == "" { // Evict would take that for a slip, once the consumers have been reaped.
-		these = slices.Collect(maps.Keys(w.groupless[j.key.Topic]))
+	if these == nil && j.key.Group == "" && j.key.Topic != "" {
+		// If no assignment has read the topic without a group, the line has most likely left its group out.
+		// To answer ok would hide that the group's consumer keeps its partitions.
+		if these = slices.Collect(maps.Keys(w.groupless[j.key.Topic])); these == nil {
+			return func() (segment.Result, error) {
+				return segment.Result{}, errors.New("pool: bad key: the group is empty")
+			}
+		}
 	}
 	if these == nil {
 		return func() (segment.Result, error) { return segment.Result{}, w.Pool.Evict(ctx, j.key) }
@@ -207,21 +210,26 @@ func (w *worker) start(j *job) (wait func() (segment.Result, error)) {
 	return func() (segment.Result, error) { return segment.Result{}, w.Pool.EvictPartitions(ctx, j.key, these...) }
 }
 
-// stop seals a running assignment. One that is still waiting gets its result at once.
-func (w *worker) stop(j *job) {
-	if j.cancel(); !j.running {
-		j.ended, j.result.Ended = true, segment.EndedStop
+// end stops or aborts a running assignment. One that is still waiting gets its result at once.
+func (w *worker) end(j *job, how segment.Reason) {
+	switch {
+	case !j.running:
+		j.ended, j.result.Ended = true, how
 		w.finish(j)
+	case how == segment.EndedAbort:
+		j.task.Abort()
+	default:
+		j.task.Stop()
 	}
 }
 
 func (w *worker) stopAll(key pool.Key, these partitions) {
 	doomed := slices.DeleteFunc(slices.Clone(w.queues[key]), func(j *job) bool { return j.Evict != nil || !j.partitions.overlap(these) })
-	for _, j := range doomed { // First, since the end of one may start another.
-		j.cancel()
+	for _, j := range doomed { // First, or the end of one that waits might start another.
+		j.ended = j.ended || !j.running
 	}
 	for _, j := range doomed {
-		w.stop(j)
+		w.end(j, segment.EndedStop)
 	}
 }
 
@@ -232,7 +240,7 @@ func (w *worker) settle(j *job) {
 	case j.ended:
 		w.finish(j)
 	case j.plan.Paused && w.inputOver: // Nobody is left to unpause it.
-		w.stop(j)
+		w.end(j, segment.EndedStop)
 	}
 }
 
@@ -241,7 +249,6 @@ func (w *worker) finish(j *job) {
 	if j.Evict != nil {
 		w.acknowledge(j.line, j.err)
 	} else {
-		j.cancel()
 		delete(w.byID, j.ID)
 		w.finished = append(w.finished[max(0, len(w.finished)+1-remembered):], j.ID)
 		write(w, j.answer())

@@ -35,10 +35,16 @@ type session struct {
 func newSession(t *testing.T) *session { return newSessionOn(t, 1) }
 
 func newSessionOn(t *testing.T, partitions int) *session {
+	return newSessionWith(t, partitions, func(*segment.Config) {})
+}
+
+func newSessionWith(t *testing.T, partitions int, change func(*segment.Config)) *session {
 	s := &session{Rig: pooltest.New(t, pooltest.Config{Partitions: partitions}), t: t, answers: make(chan answer, 100), served: make(chan error, 1)}
 	store, err := segment.OpenDir(t.TempDir())
 	kt.Must(t, err)
-	builder, err := segment.NewBuilder(s.Pool, segment.Config{Store: store, Format: parquet.Format{}})
+	cfg := segment.Config{Store: store, Format: parquet.Format{}}
+	change(&cfg)
+	builder, err := segment.NewBuilder(s.Pool, cfg)
 	kt.Must(t, err)
 
 	var in io.Reader

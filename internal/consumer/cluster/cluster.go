@@ -1,5 +1,5 @@
 // Package cluster has what the consumers of one cluster share: the connections, the fetcher, one member
-// for each group, and the news of their topics. A consumer with options of its own gets all that to itself.
+// for each group, and their topics' metadata. A consumer with options of its own gets all that to itself.
 //
 // A [Cluster] has three franz-go clients, and one more for each group that it is a member of:
 //
@@ -8,7 +8,7 @@
 //	prompt    fetches that do not
 //	member    one group's protocol and commits
 //
-// They are apart because a broker answers each connection in order, and franz-go sits out a fetch
+// They are separate because a broker answers each connection in order, and because franz-go waits out a fetch
 // quota in a queue that all of a client's requests to that broker share.
 package cluster
 
@@ -26,7 +26,7 @@ import (
 	"github.com/klease-io/klease/internal/kafka"
 )
 
-// A Cluster is safe for concurrent use. Each who got it from [Set.Open] calls Release once.
+// A Cluster is safe for concurrent use. Each caller of [Set.Open] calls Release once.
 type Cluster struct {
 	Logs    *kafka.Logs
 	Fetcher *fetcher.Fetcher
@@ -51,7 +51,8 @@ func (s *Set) connect(seeds string, options []kgo.Opt) (*Cluster, error) {
 	var ctx context.Context
 	ctx, c.cancel = context.WithCancel(s.cfg.Context)
 
-	// franz-go would send a commit again with no look between, so on chosen partitions the consumer does the retrying.
+	// franz-go would retry a commit without checking that nobody has committed further meanwhile.
+	// So on chosen partitions the consumer does the retrying.
 	retryFor := setting[func(int16) time.Duration](c.template, kgo.RetryTimeoutFn)
 	control := append(c.template.telemetry(), kgo.RetryTimeoutFn(func(key int16) time.Duration {
 		if kmsg.Key(key) == kmsg.OffsetCommit {
@@ -74,7 +75,7 @@ func (s *Set) connect(seeds string, options []kgo.Opt) (*Cluster, error) {
 	c.watch.init(c.Logs, c.log)
 	c.Fetcher = fetcher.New(ctx, fetcher.Config{
 		Waiting: c.clients[1], Prompt: c.clients[2], Settings: fetcher.SettingsOf(c.template.client),
-		Budget: s.cfg.Budget, Events: s.cfg.Events, Perturb: s.cfg.Perturb(), LookUp: c.watch.hurry,
+		Budget: s.cfg.Budget, Events: s.cfg.Events.Cluster(seeds), Perturb: s.cfg.Perturb(), LookUp: c.watch.hurry,
 	})
 	c.Members = member.NewSet(ctx, member.SetConfig{
 		Control: c.clients[0], Settings: c.template.client, Log: c.log, LookUp: c.watch.hurry,
@@ -87,7 +88,7 @@ func (s *Set) connect(seeds string, options []kgo.Opt) (*Cluster, error) {
 }
 
 func (c *Cluster) disconnect() {
-	c.cancel() // Without this, closing waits out a broker that does not answer.
+	c.cancel() // Without this, closing waits for a broker that does not answer.
 	c.watching.Wait()
 	if c.Fetcher != nil {
 		c.Fetcher.Wait()
@@ -95,13 +96,13 @@ func (c *Cluster) disconnect() {
 	for _, client := range c.clients {
 		client.Close()
 	}
-	c.template.client.Close() // Last, since it is the one whose closing the user's hooks hear of.
+	c.template.client.Close() // This comes last, because it is the only close that the user's hooks see.
 }
 
-// Client returns the one that asks the cluster questions. It never fetches.
+// Client returns the control client, for metadata and offsets. It never fetches.
 func (c *Cluster) Client() *kgo.Client { return c.clients[0] }
 
-// ClientID returns the one in the user's options.
+// ClientID returns the client ID in the user's options.
 func (c *Cluster) ClientID() string { return setting[string](c.template, kgo.ClientID) }
 
 // NewClient returns another client, with the user's options and then more. It is in no group.

@@ -16,7 +16,7 @@ const (
 	// dialEvery stays below the 4 new connections a second that Amazon MSK allows its smallest brokers.
 	dialEvery = 300 * time.Millisecond
 
-	// paceFor is how long a broker is spared after its last complaint, or after the last dial that had to wait.
+	// paceFor is how long dials to a broker are spaced out after it last said "Too many connects", or after the last dial that had to wait.
 	paceFor = 15 * time.Second
 )
 
@@ -29,7 +29,7 @@ type pacer struct {
 }
 
 type pace struct {
-	turn  chan struct{} // has an element while a dial waits for its time; the others queue to put theirs
+	turn  chan struct{} // is a lock that a dial holds while it waits out dialEvery
 	until time.Time     // the pacer's mutex guards this
 }
 
@@ -60,7 +60,7 @@ func (p *pacer) busy() bool {
 	return false
 }
 
-// turnAt returns nil if the broker takes connections as they come.
+// turnAt returns the lock that dials to a broker must take, or nil if they are not being spaced out.
 func (p *pacer) turnAt(address string) chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()

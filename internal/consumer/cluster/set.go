@@ -29,10 +29,10 @@ type Set struct {
 
 	mu     sync.Mutex // guards the maps, and the users of each entry
 	shared map[string]*shared
-	pacers map[string]*pacer // by seeds. Those with options of their own use the same
+	pacers map[string]*pacer // by seeds. Consumers with options of their own use these too
 }
 
-// shared is a Cluster from before it is set up until its last user has gone.
+// shared counts the users of a shared Cluster, from before it is set up until the last has released it.
 type shared struct {
 	seeds string
 	users int
@@ -40,7 +40,7 @@ type shared struct {
 	ready     chan struct{} // closed once the rest is set
 	cluster   *Cluster
 	err       error
-	cancelled bool // err is only that the one who was setting it up has given up
+	cancelled bool // the caller that was setting it up gave up, so err does not apply to the others
 }
 
 // NewSet returns a Set with no clusters.
@@ -48,10 +48,11 @@ func NewSet(cfg Config) *Set {
 	return &Set{cfg: cfg, shared: map[string]*shared{}, pacers: map[string]*pacer{}}
 }
 
-// Options gives those of a cluster's clients. It is called each time that clients are made.
+// Options gives the options of a cluster's clients. It is called each time that clients are made.
 type Options func(context.Context) ([]kgo.Opt, error)
 
-// Open returns the Cluster that those with these seeds share, or with own options one for the caller alone. It sends nothing.
+// Open returns the shared Cluster for these seeds. If own has any options, it returns a new one for the
+// caller alone. It sends nothing.
 func (s *Set) Open(ctx context.Context, seeds string, common Options, own []kgo.Opt) (*Cluster, error) {
 	if len(own) > 0 {
 		return s.setUp(ctx, seeds, common, own)
@@ -109,7 +110,7 @@ func (s *Set) forget(entry *shared) {
 	delete(s.shared, entry.seeds)
 }
 
-// leave closes the clients after their last user. One who is still setting them up counts as a user.
+// leave closes the clients after their last user. A caller that is still setting them up counts as a user.
 func (s *Set) leave(entry *shared) {
 	s.mu.Lock()
 	entry.users--

@@ -9,12 +9,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/events"
 	"github.com/klease-io/klease/internal/perturb"
 )
 
 // An opening has no deadline while its cluster is paced, so another cluster's pace must not count.
 func TestABrokersComplaintPacesItsOwnClusterAlone(t *testing.T) {
-	set := NewSet(Config{Context: t.Context(), Log: slog.New(slog.DiscardHandler), Perturb: func() perturb.Hook { return nil }})
+	set := NewSet(Config{Events: new(events.Recorder), Context: t.Context(), Log: slog.New(slog.DiscardHandler), Perturb: func() perturb.Hook { return nil }})
 	open := func(seeds string, own ...kgo.Opt) *Cluster {
 		c, err := set.Open(t.Context(), seeds, func(context.Context) ([]kgo.Opt, error) { return nil, nil }, own)
 		if err != nil {

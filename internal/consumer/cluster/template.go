@@ -18,16 +18,16 @@ import (
 	"github.com/klease-io/klease/internal/kafka"
 )
 
-// A template is a client with the user's options that never connects. It shows what those options
-// come to, and the clients that do the work are made in its likeness. So hooks hear of one client's
-// opening and closing, as those expect that would panic on a second.
+// A template is a client with the user's options that never connects. It shows the settings that those options
+// result in, and the working clients copy them. So hooks see only one client
+// open and close, which matters because some hooks panic on a second.
 type template struct {
 	given  []kgo.Opt
 	client *kgo.Client
 	pacer  *pacer
 }
 
-// newTemplate puts the user's options between the defaults, which they may change, and those that the promises rest on.
+// newTemplate puts the user's options between the defaults, which they may change, and the options that klease must control.
 func newTemplate(seeds string, options []kgo.Opt, log *slog.Logger, p *pacer) (*template, error) {
 	t := &template{pacer: p, given: slices.Concat([]kgo.Opt{
 		kgo.ClientID("klease"),
@@ -38,7 +38,7 @@ func newTemplate(seeds string, options []kgo.Opt, log *slog.Logger, p *pacer) (*
 		kgo.MetadataMaxAge(time.Minute),
 	}, options, []kgo.Opt{kgo.SeedBrokers(strings.Split(seeds, ",")...), kgo.ConsumeTopics()})}
 
-	// As a group's member, so that it takes the options about groups, and refuses the same ones whoever uses it.
+	// It is set up as a group member, so that it accepts group options, and so that the same options are refused with or without a group.
 	never, cancel := context.WithCancel(context.Background())
 	cancel()
 	var err error
@@ -52,7 +52,7 @@ func newTemplate(seeds string, options []kgo.Opt, log *slog.Logger, p *pacer) (*
 	return t, nil
 }
 
-// setting returns what an option, named by its function, has come to.
+// setting returns the value of an option, which is named by its function.
 func setting[T, O any](t *template, option O) T {
 	value, _ := t.client.OptValue(option).(T)
 	return value
@@ -60,8 +60,8 @@ func setting[T, O any](t *template, option O) T {
 
 func copied[T any](t *template, option func(T) kgo.Opt) kgo.Opt { return option(setting[T](t, option)) }
 
-// options are for a client that connects as the template would. Those about consuming can be told
-// by their type. The others cannot be told from WithHooks, so they are copied by value.
+// options are for a client that connects as the template would. Consumer and group options are recognized
+// by their type. The others have the same type as WithHooks, which must be left out, so their values are copied.
 func (t *template) options(ctx context.Context) []kgo.Opt {
 	software := t.client.OptValues(kgo.SoftwareNameAndVersion)
 	opts := []kgo.Opt{
@@ -90,7 +90,7 @@ func (t *template) options(ctx context.Context) []kgo.Opt {
 	return opts
 }
 
-// logins hides each mechanism's Close, which franz-go calls with any client's. The template's closing is the last.
+// logins hides each mechanism's Close, which franz-go calls when any client closes. Only the template, which closes last, may call it.
 func (t *template) logins() (mechanisms []sasl.Mechanism) {
 	for _, m := range setting[[]sasl.Mechanism](t, kgo.SASL) {
 		mechanisms = append(mechanisms, struct{ sasl.Mechanism }{m})

@@ -15,11 +15,11 @@ import (
 const (
 	lookEvery = 2 * time.Second        // so that a topic that grows, goes or is recreated is noticed
 	lookSoon  = 250 * time.Millisecond // while a partition has no leader
-	lookPause = 100 * time.Millisecond // between two looks, however many fetches fail
+	lookPause = 100 * time.Millisecond // the least time between two metadata requests, however many fetches fail
 )
 
-// A Watcher hears what the brokers say of its topic, or why they could not be asked.
-// It reports whether it is waiting for a leader, and so wants the next news soon.
+// A Watcher receives each metadata response, or the request's error.
+// It reports whether it is waiting for a leader, and so wants the next refresh soon.
 type Watcher func(kafka.Metadata, error) (soon bool)
 
 // A watch looks up all the topics that are being read, in one request.

@@ -15,7 +15,7 @@ import (
 // ErrNoPartition is from Join, for a chosen partition that the topic lacks.
 var ErrNoPartition = errors.New("no partition")
 
-// chosen is partitions that the caller chose. It joins nothing, and never loses a partition. If it
+// chosen is the Member for partitions that the caller chose. It joins no group, and never loses a partition. If it
 // has a group, that is only where its offsets are kept.
 type chosen struct {
 	topicOffsets
@@ -23,7 +23,7 @@ type chosen struct {
 	listener Listener
 	id       string
 	ids      []int32      // nil for all
-	count    atomic.Int64 // of all, how many have been assigned
+	count    atomic.Int64 // how many have been assigned so far, if ids is nil
 }
 
 func (c *chosen) ID() string { return c.id }

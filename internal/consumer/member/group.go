@@ -30,7 +30,7 @@ type group struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
-	changed chan struct{} // the subscription has to be looked at
+	changed chan struct{} // the subscription may need to change
 	session chan struct{} // a session has begun, or the subscription has grown
 	gone    chan struct{} // closed when it has left
 
@@ -40,20 +40,20 @@ type group struct {
 
 	// The Set's mutex guards these two.
 	users    int
-	stopping bool // a user has left without vacating
+	stopping bool // a consumer has left because the process is stopping, so a static member keeps its place
 
 	// mu guards the rest, and every topic. It is never held across a Listener or franz-go.
 	mu         sync.Mutex
 	topics     map[string]*topic
-	subscribed map[string]*topic         // as franz-go has been told
-	held       map[string]map[int32]bool // as franz-go has it
+	subscribed map[string]*topic         // the topics that franz-go has been told to consume
+	held       map[string]map[int32]bool // the partitions that franz-go considers assigned
 	moved      chan struct{}             // closed and replaced when either of those changes
-	opening    int                       // of the topics
+	opening    int                       // how many topics are still opening
 	inSession  bool
 	gaveUp     bool // the Listeners were told of a loss that franz-go has not reported
 }
 
-// newGroup is told whether the Set has a member of the group already, for another output.
+// newGroup makes a member. further says that the Set already has a member of this group, for another output.
 func newGroup(s *Set, cfg Config, further bool) (*group, error) {
 	g := &group{
 		set: s, log: s.cfg.Log.With("group", cfg.Group), writer: cfg.Writer, returning: s.instanceID() != "" && !s.serverSide(),
@@ -94,7 +94,7 @@ func newGroup(s *Set, cfg Config, further bool) (*group, error) {
 }
 
 func (g *group) close() {
-	g.cancel() // Without this, closing waits out a broker that does not answer.
+	g.cancel() // Without this, closing waits for a broker that does not answer.
 	g.client.CloseAllowingRebalance()
 	g.running.Wait()
 	g.set.forget(g)
@@ -173,7 +173,7 @@ func (g *group) commitsFetched(_ context.Context, _ *kgo.Client, resp *kmsg.Offs
 	return nil
 }
 
-// noCursors gives franz-go no offset back, so that this client sends no fetch.
+// noCursors gives franz-go no offsets to read from, so that this client sends no fetch.
 func noCursors(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 	return nil, nil
 }
@@ -207,7 +207,7 @@ func (g *group) revoked(ctx context.Context, _ *kgo.Client, revoked map[string][
 	watching.Wait()
 }
 
-// watchForLoss is for while a revoke waits, since franz-go reports no loss until that is over.
+// watchForLoss looks for a lost session while a revoke waits, because franz-go reports none until the revoke returns.
 func (g *group) watchForLoss(ctx context.Context, every time.Duration) {
 	member := g.id()
 	for backoff.Sleep(ctx, every) == nil {
@@ -276,7 +276,7 @@ func (g *group) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.D
 	}
 }
 
-// commit has franz-go wait out a join, and fills the request in only then, when its generation is fixed.
+// commit lets franz-go wait for any join to finish, and fills in the request only then, when its generation is known.
 func (g *group) commit(ctx context.Context, offers []*offered) (result committed, err error) {
 	ctx = kgo.PreCommitFnContext(ctx, func(req *kmsg.OffsetCommitRequest) error {
 		fill(req, offers)

@@ -3,8 +3,8 @@
 // Neither fetches, and neither knows a rule about offsets.
 //
 //	set.go           which consumers share what
-//	group.go         one member of a group: deals its callbacks out to the topics
-//	subscription.go  keeps its subscription in step with those
+//	group.go         one member of a group: passes its callbacks on to the topics
+//	subscription.go  keeps its subscription in step with those topics
 //	topic.go         one topic's part in it; chosen.go is the other kind
 //	offsets.go       many topics' commits in one request
 //	sticky.go        asks for the same partitions after a lost session
@@ -28,7 +28,7 @@ type Member interface {
 	// ID returns a name that no other Member has. A group gives it another when it joins afresh.
 	ID() string
 
-	// Join begins to get partitions, of the given number that the topic has.
+	// Join starts to get partitions. It is told how many the topic has.
 	Join(topicID [16]byte, partitions int) error
 
 	// Saw says how many partitions the topic has now.
@@ -40,10 +40,10 @@ type Member interface {
 	// Writer returns the output that its client ID names, if any.
 	Writer() output.Writer
 
-	// Describe returns the coordinator's account of the group.
+	// Describe returns the coordinator's description of the group.
 	Describe(ctx context.Context) (kafka.Group, error)
 
-	// Share returns its partitions in order, and whether that is settled.
+	// Share returns the partitions assigned to it, in order, and whether the assignment is final for now.
 	Share(ctx context.Context, partitions int) (ours []int32, settled bool, err error)
 
 	// Commits returns the commit of each partition, with NoOffset where there is none.
@@ -63,7 +63,7 @@ type Listener interface {
 	// Assigning comes with every assignment, and names the partitions that are new.
 	Assigning(ids []int32)
 
-	// Assigned hands over all that were named since the last call. One whose commit could not be fetched is not in commits.
+	// Assigned hands over the partitions that Assigning has named since the last call. One whose commit could not be fetched is not in commits.
 	Assigned(commits map[int32]kafka.Commit)
 
 	// Revoked gives partitions up. They may still be committed, and the group waits no longer than within.
@@ -76,7 +76,7 @@ type Listener interface {
 	Failed(err error)
 }
 
-// Config sets up either kind.
+// Config sets up either kind of Member.
 type Config struct {
 	Topic, Group string
 	Writer       output.Writer // zero unless the consumer is opened for a builder

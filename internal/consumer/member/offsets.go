@@ -19,7 +19,7 @@ import (
 type offsets struct {
 	client *kgo.Client
 	group  string
-	users  int // of chosen partitions; the Set's mutex guards it
+	users  int // how many chosen Members use it; the Set's mutex guards it
 
 	fetching   kafka.Batcher[asked, map[string]map[int32]answer]
 	committing kafka.Batcher[*offered, committed]
@@ -42,11 +42,11 @@ type answer struct {
 	code   int16
 }
 
-// offered is one consumer's marks.
+// offered is the offsets that one consumer wants committed.
 type offered struct {
 	topicName
 	marks map[int32]kafka.Commit
-	done  <-chan struct{} // closed when the consumer has taken them back
+	done  <-chan struct{} // closed when the consumer has cancelled the commit
 	sent  atomic.Bool
 }
 
@@ -101,13 +101,13 @@ func fetched(group kmsg.OffsetFetchResponseGroup, byID names) map[string]map[int
 	return answers
 }
 
-// fill is the last step before a commit is sent. It leaves out the marks that were taken back while
+// fill is the last step before a commit is sent. It leaves out the commits that were cancelled while
 // they waited, since their partitions may have gone by now.
 func fill(req *kmsg.OffsetCommitRequest, offers []*offered) {
 	req.Topics = nil
 	places := map[topicName]int{}
 	for _, o := range offers {
-		o.sent.Store(true) // First, so that one who takes them back just now knows that they may be on their way.
+		o.sent.Store(true) // This comes before the check, so that a consumer that cancels just now knows that they may still be sent.
 		select {
 		case <-o.done:
 			continue

@@ -16,7 +16,7 @@ type SetConfig struct {
 	Control  *kgo.Client                     // for the offsets of chosen partitions
 	Settings *kgo.Client                     // shows the user's options
 	Options  func(context.Context) []kgo.Opt // for a member's client, which lasts as long as the context
-	LookUp   func()                          // asks for news of the topics. It does not wait
+	LookUp   func()                          // asks for a metadata refresh. It does not wait
 	Log      *slog.Logger
 }
 
@@ -94,7 +94,7 @@ func (s *Set) enter(cfg Config) (_ Member, leaving <-chan struct{}, err error) {
 	return g.add(cfg), nil, nil
 }
 
-// release reports whether that was the group's last user, who then has it leave.
+// release reports whether that was the group's last user, who must then have it leave the group.
 func (s *Set) release(g *group, vacate bool) (last bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

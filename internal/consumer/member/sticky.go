@@ -10,9 +10,9 @@ import (
 )
 
 // A memory is one member's last assignment. franz-go forgets it with its session, as when a broker
-// restarts. All members would then be dealt other partitions, and read their open segments again.
+// restarts. All members would then be assigned other partitions, and read their open segments again.
 //
-// It is offered only as a wish, in the user data. To list it as owned would have the leader wait for a revoke that never comes.
+// It is sent only as a preference, in the user data. To list it as owned would have the leader wait for a revoke that never comes.
 type memory struct {
 	mu   sync.Mutex
 	last map[string][]int32
@@ -29,8 +29,8 @@ func (m *memory) ParseSyncAssignment(assignment []byte) (map[string][]int32, err
 	return assigned, err
 }
 
-// wish returns the last assignment as the sticky assignors spell one, unless the member still owns something.
-func (m *memory) wish(owned map[string][]int32) []byte {
+// userData returns the last assignment in the sticky assignors' format, unless the member still owns something.
+func (m *memory) userData(owned map[string][]int32) []byte {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(owned) > 0 || len(m.last) == 0 {
@@ -38,11 +38,11 @@ func (m *memory) wish(owned map[string][]int32) []byte {
 	}
 	// Its generation is 0, so a real owner comes first. Under cooperative-sticky, one that
 	// owns two more than this member may be told to revoke some of them in its favour.
-	var wish kmsg.StickyMemberMetadata
+	var previous kmsg.StickyMemberMetadata
 	for _, topic := range slices.Sorted(maps.Keys(m.last)) {
-		wish.CurrentAssignment = append(wish.CurrentAssignment, kmsg.StickyMemberMetadataCurrentAssignment{Topic: topic, Partitions: m.last[topic]})
+		previous.CurrentAssignment = append(previous.CurrentAssignment, kmsg.StickyMemberMetadataCurrentAssignment{Topic: topic, Partitions: m.last[topic]})
 	}
-	return wish.AppendTo(nil)
+	return previous.AppendTo(nil)
 }
 
 // remembering returns the balancers for one member. Under cooperative-sticky it asks for its partitions back after a lost session.
@@ -66,11 +66,11 @@ func (s sticky) ParseSyncAssignment(assignment []byte) (map[string][]int32, erro
 }
 
 func (s sticky) JoinGroupMetadata(topics []string, owned map[string][]int32, generation int32) []byte {
-	wish := s.memory.wish(owned)
-	if wish == nil {
+	previous := s.memory.userData(owned)
+	if previous == nil {
 		return s.GroupBalancer.JoinGroupMetadata(topics, owned, generation)
 	}
-	// With no generation here, the leader goes by the user data.
-	meta := kmsg.ConsumerMemberMetadata{Version: 3, Topics: topics, UserData: wish, Generation: -1}
+	// With no generation here, the leader uses the user data.
+	meta := kmsg.ConsumerMemberMetadata{Version: 3, Topics: topics, UserData: previous, Generation: -1}
 	return meta.AppendTo(nil)
 }

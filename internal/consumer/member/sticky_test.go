@@ -55,15 +55,15 @@ func TestMembersThatAllLostTheirSessionsGetTheirPartitionsBack(t *testing.T) {
 	}
 }
 
-func TestAWishGetsNoPartitionThatAnotherMemberStillOwns(t *testing.T) {
+func TestAPreviousAssignmentGetsNoPartitionThatAnotherMemberStillOwns(t *testing.T) {
 	for _, ids := range [][2]string{{"a", "b"}, {"b", "a"}} {
-		owner, wisher, both := ids[0], ids[1], []int32{1, 2}
+		owner, returning, both := ids[0], ids[1], []int32{1, 2}
 		contested := func(partition int32) bool { return slices.Contains(both, partition) }
 		got := assign(t, newSticky(), 4,
 			member(t, newSticky(), owner, both, map[string][]int32{"t": both}),
-			member(t, newSticky(), wisher, both, nil))
-		if slices.ContainsFunc(got[wisher], contested) || !slices.ContainsFunc(got[owner], contested) {
-			t.Errorf("%s owns %v and %s wishes for them, and they got %v", owner, both, wisher, got)
+			member(t, newSticky(), returning, both, nil))
+		if slices.ContainsFunc(got[returning], contested) || !slices.ContainsFunc(got[owner], contested) {
+			t.Errorf("%s owns %v and %s had them before, and they got %v", owner, both, returning, got)
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // Each change of the subscription is a rebalance. So changes are gathered until none has come for
-// a moment, or for longer while a key is still opening, but not for ever.
+// quietFor, or for quietForOpening while a key is still opening, and for gatherFor at most.
 const (
 	quietFor        = 10 * time.Millisecond
 	quietForOpening = 250 * time.Millisecond
@@ -30,7 +30,7 @@ func (g *group) keepSubscribed() {
 		}
 		g.gather()
 		going, coming := g.changes()
-		// One that goes and comes is first taken out, or franz-go would not hand its partitions to the new consumer.
+		// A topic that was removed and added again is purged first, or franz-go would not hand its partitions to the new consumer.
 		g.client.PurgeTopicsFromClient(going...)
 		g.mu.Lock()
 		for _, name := range going {

@@ -45,7 +45,7 @@ func (g *group) add(cfg Config) *topic {
 	return t
 }
 
-// change has the subscription follow.
+// change runs locked under the group's mutex, and then has the subscription updated.
 func (t *topic) change(locked func()) {
 	g := t.g
 	g.mu.Lock()
@@ -94,7 +94,7 @@ func (t *topic) Share(ctx context.Context, partitions int) (ours []int32, settle
 	return self.Share(t.topic, t.topicID), self.Subscribes(t.topic) && view.Stable && t.owned(view) >= partitions, nil
 }
 
-// describePatiently waits out another key's refusal. Kafka will not describe a KIP-848 group while a
+// describePatiently retries while another key's topic is being refused. Kafka will not describe a KIP-848 group while a
 // member has a topic that we may not describe, and the members take a moment to give such a topic up.
 func (t *topic) describePatiently(ctx context.Context) (kafka.Group, error) {
 	const patience, pause = 3 * time.Second, 100 * time.Millisecond

@@ -21,6 +21,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/storage/disk"
 )
 
@@ -176,7 +177,7 @@ type File struct {
 func (f *File) Size() int64 { return f.size }
 
 // Open opens a file, and makes it durable: its writer may have died before doing so.
-func (s *Store) Open(ctx context.Context, name string) (*File, error) {
+func (s *Store) Open(ctx context.Context, name string) (chain.File, error) {
 	f, err := s.open(ctx, name)
 	if err != nil {
 		return nil, fmt.Errorf("open %s in %s: %w", name, s.root, s.blameRoot(err))

@@ -5,19 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/klease-io/klease/internal/chain"
 )
 
 // ManifestFile is the manifest's name within a topic's folder.
 const ManifestFile = "_klease.json"
 
 const maxManifestBytes = 64 << 10
-
-// The versions of a manifest, and of the Info in the folder's segments. A raw folder keeps the
-// first, so that every release can share it. A klease that knows no typed columns refuses the second.
-const (
-	RawVersion   = 1
-	TypedVersion = 2
-)
 
 // A Manifest ties a topic's folder to one log and one format.
 type Manifest struct {
@@ -31,9 +26,9 @@ type Manifest struct {
 // Version returns the version of the manifest and of the folder's segments.
 func (m Manifest) Version() int {
 	if m.Typed {
-		return TypedVersion
+		return chain.TypedVersion
 	}
-	return RawVersion
+	return chain.RawVersion
 }
 
 // IsTyped reports whether a segment.Format says that it writes typed columns.
@@ -55,7 +50,7 @@ func (m Manifest) Write(w io.Writer) error {
 
 // ReadManifest reads the stored form from a file of the given size.
 func ReadManifest(f io.ReaderAt, size int64) (m Manifest, err error) {
-	data, err := readVersioned(f, size, TypedVersion)
+	data, err := readVersioned(f, size, chain.TypedVersion)
 	if err != nil {
 		return m, err
 	}
@@ -77,18 +72,15 @@ func readVersioned(f io.ReaderAt, size int64, newest int) ([]byte, error) {
 	if _, err := io.ReadFull(io.NewSectionReader(f, 0, size), data); err != nil {
 		return nil, err
 	}
-	return data, CheckVersion(data, newest)
+	return data, chain.CheckVersion(data, newest)
 }
 
 // Differs says how the log or the format of what is stored differs from m, or returns nil.
 func (m Manifest) Differs(stored Manifest) error {
+	if err := chain.Differs(m.source(), stored.source()); err != nil {
+		return err
+	}
 	switch {
-	case stored.Topic != m.Topic:
-		return fmt.Errorf("belongs to the topic %q, not %q", stored.Topic, m.Topic)
-	case stored.ClusterID != m.ClusterID:
-		return fmt.Errorf("belongs to the cluster with ID %q, not %q", stored.ClusterID, m.ClusterID)
-	case stored.TopicID != m.TopicID && stored.TopicID != "" && m.TopicID != "": // A topic gains its ID in an upgrade to Kafka 2.8.
-		return fmt.Errorf("belongs to another topic named %q, with ID %q and not %q", m.Topic, stored.TopicID, m.TopicID)
 	case stored.Typed && !m.Typed:
 		return errors.New("is in the typed format, not a raw one")
 	case !stored.Typed && m.Typed:
@@ -99,18 +91,6 @@ func (m Manifest) Differs(stored Manifest) error {
 	return nil
 }
 
-// CheckVersion reads a JSON object's version alone, since a newer klease may have changed any other field.
-func CheckVersion(data []byte, newest int) error {
-	var head struct {
-		Version int `json:"version"`
-	}
-	switch err := json.Unmarshal(data, &head); {
-	case err != nil:
-		return err
-	case head.Version < 1:
-		return errors.New("no version")
-	case head.Version > newest:
-		return fmt.Errorf("version %d is newer than this klease reads (%d); upgrade klease", head.Version, newest)
-	}
-	return nil
+func (m Manifest) source() chain.Source {
+	return chain.Source{ClusterID: m.ClusterID, Topic: m.Topic, TopicID: m.TopicID}
 }

@@ -4,7 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"regexp"
+
+	"github.com/klease-io/klease/internal/output"
 )
 
 // OutputFile is at the top of a store, and holds its ID.
@@ -22,8 +23,6 @@ func WriteOutput(w io.Writer, id string) error {
 	return json.NewEncoder(w).Encode(storedOutput{outputVersion, id})
 }
 
-var outputID = regexp.MustCompile(`^\w{1,64}$`)
-
 // ReadOutput reads the ID from a file of the given size.
 func ReadOutput(f io.ReaderAt, size int64) (id string, _ error) {
 	data, err := readVersioned(f, size, outputVersion)
@@ -34,7 +33,7 @@ func ReadOutput(f io.ReaderAt, size int64) (id string, _ error) {
 	if err := json.Unmarshal(data, &stored); err != nil {
 		return "", err
 	}
-	if !outputID.MatchString(stored.ID) {
+	if !output.ValidID(stored.ID) {
 		return "", errors.New("the ID is missing, or is not up to 64 letters and digits")
 	}
 	return stored.ID, nil

@@ -57,7 +57,7 @@ func layoutOf(fields []columns.Field) (Layout, bool) {
 			continue
 		}
 		got := slices.Clone(fields[own:])
-		got[2].Required = false // as the timestamp is in the first release's files
+		got[2].Required = false // The timestamp is a required column in the files of the first release (407bae7).
 		if reflect.DeepEqual(got, want) {
 			return l, true
 		}

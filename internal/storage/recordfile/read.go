@@ -13,9 +13,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/storage/parquetfile"
-	"github.com/klease-io/klease/segment"
 )
 
 // ErrValueDropped is the error for a record whose value's bytes were not stored.
@@ -23,7 +23,7 @@ var ErrValueDropped = errors.New("the value's bytes were dropped, and only its c
 
 // A File is a segment whose footer has been read and checked.
 type File struct {
-	Info   segment.Info
+	Info   chain.Info
 	Layout Layout
 
 	// SpellColumns makes Rows set Row.Columns.
@@ -33,7 +33,7 @@ type File struct {
 }
 
 // Open reads the footer. The rows can be read for as long as f is open.
-func Open(ctx context.Context, f segment.File) (_ *File, err error) {
+func Open(ctx context.Context, f chain.File) (_ *File, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

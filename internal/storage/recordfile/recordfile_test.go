@@ -8,9 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/storage/columns"
 	"github.com/klease-io/klease/internal/storage/parquetfile"
-	"github.com/klease-io/klease/segment"
 )
 
 type memory struct{ *bytes.Reader }
@@ -28,7 +28,7 @@ func dropped(t *testing.T, field columns.Field, fill func(*columns.Column)) []by
 	}
 	defer w.Release()
 	fill(w.Columns()[0])
-	if err := errors.Join(w.Add(t.Context(), &kgo.Record{Value: []byte("v")}, Decoded{Whole: true}), w.Close(t.Context(), segment.Info{Version: 2})); err != nil {
+	if err := errors.Join(w.Add(t.Context(), &kgo.Record{Value: []byte("v")}, Decoded{Whole: true}), w.Close(t.Context(), chain.Info{Version: 2})); err != nil {
 		t.Fatal(err)
 	}
 	return out.Bytes()

@@ -14,7 +14,7 @@ import (
 	"github.com/klease-io/klease/internal/storage/recordline"
 )
 
-// appendObject takes the next entry of each column, and spells them as a JSON object.
+// appendObject takes the next entry of each column, and appends them as a JSON object.
 func appendObject(b []byte, fields []*columns.Column) []byte {
 	b = append(b, '{')
 	for i, c := range fields {
@@ -98,7 +98,7 @@ func appendFloat(b []byte, v float64, bits int) []byte {
 	return strconv.AppendFloat(b, v, 'g', -1, bits)
 }
 
-// appendInteger spells dates and times as RFC 3339 does, and those that it cannot as their numbers.
+// appendInteger writes dates and times in RFC 3339, and as plain numbers if they are outside its range.
 func appendInteger(b []byte, f *columns.Field, n int64) []byte {
 	const clock = "15:04:05.999999999"
 	var t time.Time

@@ -11,10 +11,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/storage/columns"
 	"github.com/klease-io/klease/internal/storage/parquetfile"
-	"github.com/klease-io/klease/segment"
 )
 
 // A Writer writes one segment. After an error it can only be released.
@@ -117,7 +117,7 @@ func (k *kafkaColumns) addDecoded(d Decoded) {
 }
 
 // Close writes the rest of the file, with info in its footer.
-func (w *Writer) Close(ctx context.Context, info segment.Info) error {
+func (w *Writer) Close(ctx context.Context, info chain.Info) error {
 	data, err := json.Marshal(info)
 	if err != nil {
 		return err

@@ -64,7 +64,12 @@ func (s *Spool) Add(records ...*kgo.Record) (added int64) {
 func (s *Spool) Seal() { s.sealed.Store(true) }
 
 // Records yields the records in order, each valid until the next. It can be ranged over again.
-func (s *Spool) Records() iter.Seq2[*kgo.Record, error] {
+func (s *Spool) Records() iter.Seq2[*kgo.Record, error] { return s.records(false) }
+
+// Copies is Records for a reader that may change their bytes.
+func (s *Spool) Copies() iter.Seq2[*kgo.Record, error] { return s.records(true) }
+
+func (s *Spool) records(copied bool) iter.Seq2[*kgo.Record, error] {
 	return func(yield func(*kgo.Record, error) bool) {
 		var r kgo.Record
 		var headers []kgo.RecordHeader
@@ -76,6 +81,10 @@ func (s *Spool) Records() iter.Seq2[*kgo.Record, error] {
 			}
 			if chunk == nil {
 				return
+			}
+			if copied {
+				buf = append(buf[:0], chunk...)
+				chunk = buf
 			}
 			for len(chunk) > 0 {
 				r.Topic, r.Partition = s.topic, s.partition

@@ -17,6 +17,9 @@ import (
 
 const module = "github.com/klease-io/klease/"
 
+// chain declares types that users know only as those of package segment, so that is how they are recorded.
+const chain = module + "internal/chain"
+
 func TestTheExportedAPIIsTheRecordedOne(t *testing.T) {
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-export", "-f", "{{.ImportPath}} {{.Name}} {{.Export}}", module+"...").Output()
 	if err != nil {
@@ -60,7 +63,10 @@ func describe(object types.Object) []string {
 
 func describeType(name string, t types.Type) (features []string) {
 	if _, alias := t.(*types.Alias); alias {
-		return []string{fmt.Sprintf("type %s = %s", name, spell(types.Unalias(t)))}
+		t = types.Unalias(t)
+		if named, ok := t.(*types.Named); !ok || named.Obj().Pkg().Path() != chain {
+			return []string{fmt.Sprintf("type %s = %s", name, spell(t))}
+		}
 	}
 	switch u := t.Underlying().(type) {
 	case *types.Interface: // As a whole, since a new method breaks those who implement it.
@@ -96,7 +102,12 @@ func describeType(name string, t types.Type) (features []string) {
 func spell(t types.Type) string {
 	sig, ok := t.(*types.Signature)
 	if !ok {
-		return types.TypeString(t, (*types.Package).Name)
+		return types.TypeString(t, func(p *types.Package) string {
+			if p.Path() == chain {
+				return "segment"
+			}
+			return p.Name()
+		})
 	}
 	list := func(tuple *types.Tuple) (words []string) {
 		for v := range tuple.Variables() {

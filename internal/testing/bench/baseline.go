@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 )
 
-// sideFiles make the program of a side. They keep to the API of klease's first release.
+// sideFiles make the program of a side. They are built against the baseline too, so they use only the public API.
 var sideFiles = []string{
 	"side_main.go", "side.go", "measure.go", "report.go", "broker.go", "cpu_unix.go",
 	"handoff.go", "peers.go", "drain.go", "acquire.go", "parquet.go", "plain.go",

@@ -14,8 +14,6 @@ import (
 	stock "github.com/parquet-go/parquet-go"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/klease-io/klease/internal/testing/released"
 )
 
 const (
@@ -37,12 +35,7 @@ func (b *bench) restarts(ctx context.Context) (err error) {
 	if out, err := exec.CommandContext(ctx, "go", "-C", "../../..", "build", "-o", current, "./cmd/klease").CombinedOutput(); err != nil {
 		return fmt.Errorf("building the command: %w\n%s", err, out)
 	}
-	first, err := released.Build(ctx)
-	if err != nil {
-		return err
-	}
-	const old = "run, the first release"
-	programs := map[string]program{"run": asRun(current), old: asRun(first), "worker": asWorker(current), "the library": asEmbedded}
+	programs := map[string]program{"run": asRun(current), "worker": asWorker(current), "the library": asEmbedded}
 
 	scenes := map[string]func(*fleet, context.Context) error{"rolling": (*fleet).roll}
 	if b.restartBroker != "" {
@@ -65,9 +58,8 @@ func (b *bench) restarts(ctx context.Context) (err error) {
 				if err != nil {
 					return fmt.Errorf("%s, %s: %w", name, row, err)
 				}
-				if r.add(row, figures{name: ratio}); name != old {
-					b.report.add(title+", "+name+", "+row+": records stored for each one read", 1, ratio, 1/1.05)
-				}
+				r.add(row, figures{name: ratio})
+				b.report.add(title+", "+name+", "+row+": records stored for each one read", 1, ratio, 1/1.05)
 			}
 		}
 	}

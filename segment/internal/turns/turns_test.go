@@ -19,7 +19,7 @@ type fataler interface {
 
 // A rig has room for two segments of 100 bytes, and a turn is one of them.
 type rig struct {
-	*turns.Rota
+	*turns.Scheduler
 	t    fataler
 	now  time.Time
 	held map[int32]time.Time
@@ -27,7 +27,7 @@ type rig struct {
 
 func newRig(t fataler) *rig {
 	r := &rig{t: t, now: time.Unix(1, 0), held: map[int32]time.Time{}}
-	r.Rota = turns.New(turns.Config{Room: 200, Turn: 100, Patience: patience, Hold: func(partition int32, on bool) {
+	r.Scheduler = turns.New(turns.Config{Room: 200, Turn: 100, MaxWait: patience, Hold: func(partition int32, on bool) {
 		if _, was := r.held[partition]; was == on {
 			t.Fatalf("partition %d was told twice that held is %v", partition, on)
 		}
@@ -107,7 +107,7 @@ func TestWideningDoublesThoseThatAreRead(t *testing.T) {
 	r.holds()
 }
 
-func TestWhateverHappensSomethingIsReadAndNoneWaitsPastPatience(t *testing.T) {
+func TestWhateverHappensSomethingIsReadAndNoneWaitsPastMaxWait(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r, withBacklog := newRig(t), map[int32]bool{}
 		for range 60 {

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/klease-io/klease/internal/cli/format"
+)
+
+// formatFlags choose the format that run and worker write.
+type formatFlags struct {
+	format.Choice
+	name, codec, onUndecodable choice
+}
+
+func (f *formatFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	f.Given = flags.Changed
+	f.name.register(cmd, flags, "format", "the segments' format", "parquet", "jsonl", "typed")
+	f.codec.register(cmd, flags, "compression", "for parquet and typed: zstd is smaller and slower; jsonl is always gzip", "snappy", "zstd")
+	flags.StringVarP(&f.Registry, "registry", "r", "", "typed: the schema registry's `URL` (default: schema.registry.url in the settings)")
+	flags.StringArrayVar(&f.Schemas, "schema", nil, "typed: `[TOPIC=]FILE` for records with no schema ID: .json, .avsc, .proto or a descriptor set")
+	flags.StringArrayVar(&f.Messages, "message", nil, "typed: `[TOPIC=]NAME` of the Protobuf message in --schema")
+	flags.BoolVar(&f.DropRaw, "drop-raw", false, "typed: keep a value's bytes only where its columns do not hold everything")
+	f.onUndecodable.register(cmd, flags, "on-undecodable", "typed: what to do with a record that does not fit its schema", "keep", "stop")
+}
+
+func (f *formatFlags) parsed() format.Choice {
+	f.Name, f.Compression, f.StopOnUndecodable = f.name.value, f.codec.value, f.onUndecodable.value == "stop"
+	return f.Choice
+}
