@@ -32,6 +32,8 @@ func (b *bench) measures() []measure {
 		{"typedcost", b.typedCost},
 		{"wide", b.wide},
 		{"latency", b.latency},
+		{"watch", b.watcherLatency},
+		{"watchcost", b.watcherCost},
 		{"far", b.far},
 		{"seeks", b.seeks},
 		{"topics", b.manyTopics},
