@@ -93,15 +93,21 @@ func TestSegmentsMissesNoFileThatAListingMisses(t *testing.T) {
 	}
 }
 
-func TestSegmentsGoesOnIfThoseAheadOfItArePruned(t *testing.T) {
+func TestSegmentsThatArePrunedWhileTheyAreListedAreAnError(t *testing.T) {
 	t.Parallel()
-	s := newSiteOfFourSegments(t)
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	s.Produce(8, 0)
+	s.mustDrain(segment.Config{MaxRows: 2})
 	var infos []segment.Info
-	for info, err := range segment.Segments(t.Context(), s.store, parquet.Format{}, s.Key.Topic, 0, 0) {
-		kt.Must(t, err)
-		if infos = append(infos, info); len(infos) == 1 {
-			kt.Must(t, errors.Join(os.Remove(s.path(0)), os.Remove(s.path(10))))
+	var failure error
+	for info, err := range segment.Segments(kt.Context(t), s.store, parquet.Format{}, s.Key.Topic, 0, 0) {
+		if failure = err; err == nil {
+			infos = append(infos, info)
+		}
+		if info.End == 2 {
+			kt.Must(t, errors.Join(os.Remove(s.path(0)), os.Remove(s.path(2))))
 		}
 	}
-	kt.Equal(t, "the segments", offsetsOf(infos), "0-10 20-30 30-40")
+	kt.Equal(t, "the segments", offsetsOf(infos), "0-2")
+	kt.Says(t, failure, "offsets 2 to 4", "pruned")
 }

@@ -72,14 +72,20 @@ var ErrUnavailable = chain.ErrUnavailable
 // a catalog catches up on what was published while it was down: give the End of the last segment that it has.
 //
 // If that segment has been pruned, the first is the oldest that is left, and starts above from. A chain that ends
-// at or below from yields nothing, and neither does one that is empty. A hole in the chain is an error. Nothing is tried twice.
+// at or below from yields nothing, and neither does one that is empty. A hole in the chain is an error, and so is one
+// that pruning opens during the call. Nothing is tried twice.
 func Segments(ctx context.Context, s Store, f Format, topic string, partition int32, from int64) iter.Seq2[Info, error] {
 	return func(yield func(Info, error) bool) {
+		var last Info
 		for info, err := range files.Segments(ctx, s, f, topic, partition, from) {
-			if err != nil {
-				err = fmt.Errorf("segment: listing the segments of partition %d of topic %q: %w", partition, topic, err)
+			if err == nil && last.End > 0 && info.Start > last.End {
+				err = fmt.Errorf("offsets %d to %d were pruned meanwhile", last.End, info.Start)
 			}
-			if !yield(info, err) {
+			if err != nil {
+				yield(Info{}, fmt.Errorf("segment: listing the segments of partition %d of topic %q: %w", partition, topic, err))
+				return
+			}
+			if last = info; !yield(info, nil) {
 				return
 			}
 		}
