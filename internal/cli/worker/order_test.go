@@ -34,7 +34,7 @@ func TestReleasedLinesGetExactlyTheirAnswers(t *testing.T) {
 		`{"id":"x","line":5,"error":"a line is an assignment, a \"stop\" or an \"evict\", and only one of them"}`,
 		`{"line":6,"error":"unknown field \"why\""}`,
 		`{"id":"x","line":7,"error":"the group is empty: give \"group\", or group.id in the settings"}`,
-		`{"evict":{"topic":"events","group":""},"line":8,"error":"pool: bad key: the group is empty"}`)
+		`{"evict":{"topic":"events","group":""},"line":8,"error":"the group is empty, and no assignment has read this topic without one: give \"group\""}`)
 }
 
 func TestARangeGivesItsNextAndCanBeSentTwice(t *testing.T) {

@@ -200,7 +200,7 @@ func (w *worker) start(j *job) (wait func() (segment.Result, error)) {
 		// To answer ok would hide that the group's consumer keeps its partitions.
 		if these = slices.Collect(maps.Keys(w.groupless[j.key.Topic])); these == nil {
 			return func() (segment.Result, error) {
-				return segment.Result{}, errors.New("pool: bad key: the group is empty")
+				return segment.Result{}, errors.New(`the group is empty, and no assignment has read this topic without one: give "group"`)
 			}
 		}
 	}
