@@ -81,3 +81,21 @@ func TestAbortDoesNotHideAnEarlierError(t *testing.T) {
 	_, err := awaitEnd(t, task)
 	kt.Is(t, err, lease.ErrTopicRecreated)
 }
+
+func TestAnAbortIsNoErrorThoughThePoolClosesBeforeTheTaskHasEnded(t *testing.T) {
+	t.Parallel()
+	s, p := newSite(t, kt.Start(t).NewTopic(1)), kt.NewProcess(t)
+	s.Produce(1, 0)
+	entered, closed := make(chan struct{}), make(chan struct{})
+	sink := hookedSink{Sink: newMemSink(), publish: func(ctx context.Context, _ segment.Info, _ records) error {
+		close(entered)
+		<-closed
+		return ctx.Err()
+	}}
+	task := s.startTask(s.builder(p.Pool, segment.Config{Sink: sink, MaxRows: 1}), segment.Assignment{})
+	<-entered
+	task.Abort()
+	kt.Must(t, p.Close(kt.Context(t)))
+	close(closed)
+	mustEnd(t, task, segment.EndedAbort)
+}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/storage/files"
@@ -26,10 +25,10 @@ const lastLookFor = 2 * time.Second
 //	 │  └───── another end ──────────────────────────────────────────► overtaken
 //	 └──────── still the segment's start: try again, with backoff
 type appender struct {
-	calls    caller
-	chains   *chains
-	encoders *semaphore.Weighted
-	draft    *draft
+	calls  caller
+	chains *chains
+	slots  *slots
+	draft  *draft
 
 	// abandon is done when a Publish that hangs is no longer worth waiting for. The end of the claim
 	// is no reason: the sink may have to take back a segment that lands late.
@@ -110,17 +109,19 @@ func (a *appender) look(ctx context.Context) error {
 
 // publish is one call of the sink's Publish.
 func (a *appender) publish(ctx context.Context) error {
-	// For one try only, so that a partition whose uploads fail does not keep the others waiting.
-	if err := a.encoders.Acquire(ctx, 1); err != nil {
+	d, g, doing := a.draft, a.calls.guard, publishing(a.draft.info)
+	slow := min(a.calls.retryFor/4, 10*time.Second+time.Duration(d.records.Size()>>20)*time.Second)
+	// The slot is for one try only, so that a partition whose uploads fail does not keep the others waiting.
+	if err := a.slots.take(ctx, slow, func() {
+		g.note(doing, fmt.Errorf("segment: %s: %s %w for %d other segments, which must go first", doing, g.callee, errSlow, a.slots.size))
+	}); err != nil {
 		return err
 	}
-	defer a.encoders.Release(1)
-	d, sink := a.draft, a.calls.sink
-	slow := min(a.calls.retryFor/4, 10*time.Second+time.Duration(d.records.Size()>>20)*time.Second)
+	defer a.slots.giveBack()
 	d.hold() // If the call is abandoned, it must still read these records and not the next segment's.
-	err := a.calls.guard.run(a.abandon, publishing(d.info), slow, func() error {
+	err := g.run(a.abandon, doing, slow, func() error {
 		defer d.release()
-		return lend(ctx, sink, d)
+		return lend(ctx, a.calls.sink, d)
 	})
 	a.mayHaveLanded = a.mayHaveLanded || err != nil && !errors.Is(err, ErrConflict) && !errors.As(err, new(chain.EncodeError))
 	return err

@@ -50,7 +50,7 @@ func newLoop(ctx context.Context, b *Builder, t *Task, held *lease.Lease) *loop 
 		cfg: b.cfg, job: job, lease: held, clock: b.clock, spools: b.spools, mail: l.mail,
 		helpers: &l.helpers, publishing: l.publishing, watchers: l.watchers, chains: l.chains,
 		publisher: &publisher{
-			lease: held, calls: calls, encoders: b.encoders, prepared: l.prepared, chains: l.chains, history: &b.history,
+			lease: held, calls: calls, slots: b.slots, prepared: l.prepared, chains: l.chains, history: &b.history,
 			ranges: ranges, results: l.results, publishing: l.publishing, fail: l.fail,
 		},
 		forgetEnd: func(partition int32) { b.history.forgetEnd(source, partition) },

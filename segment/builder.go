@@ -12,8 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/spool"
@@ -64,11 +62,7 @@ type Builder struct {
 	cfg    Config
 	calls  caller // each assignment makes a copy, with its own log and trouble
 	spools *spool.Space
-
-	// encoders limits the segments that are published at once. There are more than cores, because
-	// some are always waiting for the sink.
-	encoders    *semaphore.Weighted
-	maxEncoders int
+	slots  *slots
 
 	history      history
 	watcherLocks partitionLocks
@@ -94,14 +88,14 @@ func NewBuilder(p *pool.Pool, cfg Config) (*Builder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("segment: %w", err)
 	}
-	shared, encoders := seam.Of(p), runtime.GOMAXPROCS(0)+4
+	shared := seam.Of(p)
 	calls := caller{sink: cfg.Sink, guard: guard{callee: "the sink", log: shared.Log}, events: shared.Events, retryFor: 2 * time.Minute}
 	if cfg.Sink == nil {
 		calls.sink, calls.guard.callee = files.NewSink(cfg.Store, cfg.Format, shared.Log), "the store"
 	}
 	return &Builder{
 		pool: p, clock: shared.Clock, cfg: cfg, calls: calls, spools: spools, slowPoll: slowPoll,
-		encoders: semaphore.NewWeighted(int64(encoders)), maxEncoders: encoders,
+		slots:        newSlots(runtime.GOMAXPROCS(0) + 4), // There are more than cores, because some are always waiting for the sink.
 		history:      history{periods: map[Source]map[int32]uint64{}},
 		watcherLocks: partitionLocks{held: map[partitionKey]*partitionLock{}},
 	}, nil

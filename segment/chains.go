@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/klease-io/klease/internal/chain"
+	"github.com/klease-io/klease/internal/storage/files"
 )
 
 // chains asks the sink about one topic's chains for one assignment, checks the answers, and keeps
@@ -140,9 +141,9 @@ func (c *chains) tryBetween(ctx context.Context, g guard, doing string, last Inf
 	})
 }
 
-// describe adds to an Info what the sink will store it with.
+// describe adds to an Info what a file is stored with, such as its name.
 func (c *chains) describe(info Info) Info {
-	if sink, ok := c.sink.(describer); ok {
+	if sink, ok := c.sink.(*files.Sink); ok {
 		return sink.Describe(info)
 	}
 	return info

@@ -205,13 +205,13 @@ func (ds *drafts) settle(t *tail, published bool) {
 }
 
 // sinkIsBehind reports whether reading should wait, given how many segments can be published at once.
-func (ds *drafts) sinkIsBehind(encoders int) bool {
+func (ds *drafts) sinkIsBehind(slots int) bool {
 	// Many partitions' segments are often sealed together. Watchers must not wait for
 	// those, as long as records are read as they come and no partition has a second one waiting.
 	if ds.watchers != nil && ds.caughtUp && ds.sealed == ds.inFlight {
 		return false
 	}
-	return ds.sealed > 2*encoders || ds.sealed > 1 && ds.sealedBytes > ds.cfg.MaxMemory/2
+	return ds.sealed > 2*slots || ds.sealed > 1 && ds.sealedBytes > ds.cfg.MaxMemory/2
 }
 
 // Oldest returns when the oldest draft was opened. It is for metrics, on any goroutine.

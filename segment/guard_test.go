@@ -85,6 +85,59 @@ func TestASinkOrAWatcherThatHangsShowsInTroubleAndHoldsUpNeitherCloseNorWait(t *
 	}
 }
 
+// A Builder publishes only so many segments at once, whichever task they are of.
+func TestATaskThatWaitsBehindAnothersHungCallsShowsInTrouble(t *testing.T) {
+	t.Parallel()
+	slots, cluster, sink := runtime.GOMAXPROCS(0)+4, kt.Start(t), newMemSink()
+	locked, other := newSite(t, cluster.NewTopic(slots)), newSite(t, cluster.NewTopic(1))
+	var hung atomic.Int64
+	for partition := range slots {
+		locked.Produce(1, int32(partition))
+	}
+	other.Produce(1, 0)
+	b := locked.builder(kt.NewProcess(t).Pool, segment.Config{MaxRows: 1, Sink: hookedSink{Sink: sink, publish: func(ctx context.Context, info segment.Info, rs records) error {
+		if info.Topic == other.Key.Topic {
+			return sink.Publish(ctx, info, rs)
+		}
+		hung.Add(1)
+		<-ctx.Done()
+		return ctx.Err()
+	}, last: func(context.Context, segment.Source, int32) (segment.Info, bool, error) {
+		return segment.Info{}, false, nil
+	}}})
+	b.SetPatience(time.Second)
+	first := locked.startTask(b, segment.Assignment{AllPartitions: true})
+	kt.Await(t, func() error { return kt.Want("calls that hang", hung.Load(), int64(slots)) })
+	second := other.startTask(b, segment.Assignment{MaxRecords: 1})
+	awaitTrouble(t, second, "has not answered", "other segments")
+	first.Abort()
+	kt.Must(t, mustEnd(t, second, segment.EndedMaxRecords).Trouble)
+	sink.storedOnce(t, 1, 0)
+}
+
+// A silentID is a sink that never says who it is.
+type silentID struct {
+	segment.Sink
+	asked chan struct{}
+}
+
+func (s silentID) ID(ctx context.Context) (string, error) {
+	close(s.asked)
+	<-ctx.Done()
+	return "", ctx.Err()
+}
+
+func TestATaskThatWaitsForItsSinksIDEndsWithThePool(t *testing.T) {
+	t.Parallel()
+	s, p := newSite(t, kt.Start(t).NewTopic(1)), kt.NewProcess(t)
+	sink := silentID{newMemSink(), make(chan struct{})}
+	task := s.startTask(s.builder(p.Pool, segment.Config{Sink: sink}), segment.Assignment{})
+	<-sink.asked
+	kt.Must(t, p.Close(kt.Context(t)))
+	_, err := awaitEnd(t, task)
+	kt.Is(t, err, pool.ErrClosed)
+}
+
 // The records' memory is used again once they are freed, which must wait for the call.
 func TestAPublishThatWasLeftBehindStillReadsItsOwnRecords(t *testing.T) {
 	t.Parallel()

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/lease"
 )
 
@@ -127,8 +128,9 @@ func (ls *lookups) logEnds(ctx context.Context, partitions []int32) map[int32]in
 }
 
 // mayRecall reports whether the sink has a chain's end in memory, and was asked for it in this period of ownership.
+// Only files have, since that spares a short assignment the listing of a store.
 func (ls *lookups) mayRecall(partition int32, period uint64) bool {
-	_, recalls := ls.calls.sink.(recaller)
+	_, recalls := ls.calls.sink.(*files.Sink)
 	return recalls && ls.history.askedIn(ls.chains.source, partition, period)
 }
 
@@ -157,7 +159,7 @@ func (ls *lookups) startOne(partition int32, period uint64, logEnds map[int32]in
 	first := !ls.asked[partition]
 	ls.pending[partition], ls.asked[partition] = l, true
 	if ls.mayRecall(partition, period) {
-		last, exists := ls.calls.sink.(recaller).Recall(ls.chains.source, partition)
+		last, exists := ls.calls.sink.(*files.Sink).Recall(ls.chains.source, partition)
 		if ls.stillHolds(partition, last.End, logEnds) {
 			ls.chains.advance(last)
 			l.end = chainEnd{last: last, exists: exists, recalled: true}

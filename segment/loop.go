@@ -170,7 +170,7 @@ func (l *loop) advance(spillErr error) {
 		if d.sealAll(); d.sealed == 0 && d.rows == l.job.MaxRecords {
 			l.finish(finished(EndedMaxRecords))
 		}
-	case !l.paused && !d.sinkIsBehind(l.builder.maxEncoders) && (!l.delivered || d.sealed == 0):
+	case !l.paused && !d.sinkIsBehind(l.builder.slots.size) && (!l.delivered || d.sealed == 0):
 		l.poll(int(room))
 	}
 }

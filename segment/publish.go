@@ -3,9 +3,9 @@ package segment
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/events"
@@ -19,7 +19,7 @@ import (
 type publisher struct {
 	lease    *lease.Lease
 	calls    caller
-	encoders *semaphore.Weighted
+	slots    *slots
 	prepared func(context.Context) error
 	chains   *chains
 	history  *history
@@ -28,6 +28,14 @@ type publisher struct {
 
 	publishing context.Context // done when the assignment has failed or was aborted
 	fail       func(error)
+
+	setbacks sync.Map // has a setback as a key for each time that a chain has gone back
+}
+
+// A setback is a chain's end that had been reached, and that the sink then no longer had.
+type setback struct {
+	partition int32
+	reached   int64
 }
 
 // publish reports whether d is now part of the chain. If not, its claim has ended or the assignment has failed.
@@ -39,7 +47,7 @@ func (p *publisher) publish(claim *lease.Claim, d *draft, w *watcher) bool {
 	}
 	figures, began := p.calls.events, time.Now()
 	ctx, counted := tally.With(ctx)
-	a := appender{calls: p.calls, chains: p.chains, encoders: p.encoders, draft: d, abandon: p.publishing}
+	a := appender{calls: p.calls, chains: p.chains, slots: p.slots, draft: d, abandon: p.publishing}
 	a.calls.guard = a.calls.guard.apart()
 	err := p.prepared(ctx) // An assignment that follows another has put that off until it has something to write.
 	if err == nil {
@@ -88,7 +96,15 @@ func (p *publisher) giveWay(ctx context.Context, claim *lease.Claim, lost, last 
 	if _, err := p.ranges.listStored(ctx, p.calls, lost.Partition, last); err != nil {
 		return err
 	}
-	if last.End != lost.End { // Or else the rival has done just what this segment would have.
+	switch {
+	case last.End > 0 && last.End < lost.Start:
+		// Once, it may be a database that has failed over. Twice, the same segments would be published for ever.
+		back := fmt.Errorf("segment: the chain %s ends at offset %d, though it had been stored up to %d", p.chains.where(lost.Partition), last.End, lost.Start)
+		if _, again := p.setbacks.LoadOrStore(setback{lost.Partition, lost.Start}, nil); again {
+			return fmt.Errorf("%w, for the second time; %s loses segments, or does not report its last", back, p.calls.guard.callee)
+		}
+		p.calls.guard.log.Warn("a chain has gone back; storing the rest again", "error", back)
+	case last.End != lost.End: // Or else the rival has done just what this segment would have.
 		p.calls.events.Add(events.PublishConflict, 1)
 		p.calls.guard.log.Info("a rival published first; going on from the chain's end", "segment", nameOf(lost))
 	}

@@ -89,12 +89,4 @@ type (
 	lister interface {
 		Segments(ctx context.Context, src Source, partition int32, from int64) iter.Seq2[Info, error]
 	}
-
-	// A describer adds to an Info what it will be stored with, such as its file's name.
-	describer interface{ Describe(Info) Info }
-
-	// A recaller can say from memory where a chain ended, which spares a short assignment the listing of a store.
-	recaller interface {
-		Recall(src Source, partition int32) (last Info, exists bool)
-	}
 )

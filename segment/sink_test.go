@@ -285,3 +285,51 @@ func TestAConfigHasASinkOrAStoreAndNotBoth(t *testing.T) {
 	_, err = segment.NewBuilder(p, segment.Config{})
 	kt.Says(t, err, "or a Sink")
 }
+
+// This sink takes any segment but one, and its Last stays at the first.
+func TestASinkWhoseChainGoesBackAgainAndAgainIsAnError(t *testing.T) {
+	t.Parallel()
+	s, sink := newSite(t, kt.Start(t).NewTopic(1)), newMemSink()
+	s.Produce(10, 0)
+	b := s.builder(kt.NewProcess(t).Pool, segment.Config{MaxRows: 2, Sink: hookedSink{Sink: sink, publish: func(ctx context.Context, info segment.Info, rs records) error {
+		switch info.Start {
+		case 0:
+			return sink.Publish(ctx, info, rs)
+		case 2:
+			return nil
+		}
+		return errors.New("a value is too long for its column")
+	}}})
+	_, err := awaitEnd(t, s.startTask(b, segment.Assignment{StopAtEnd: true}))
+	kt.Says(t, err, "ends at offset 2", "up to 4", "second time")
+}
+
+// A database that fails over to a replica may lose its last transactions.
+func TestSegmentsThatASinkLosesOnceAreStoredAgain(t *testing.T) {
+	t.Parallel()
+	s, sink := newSite(t, kt.Start(t).NewTopic(1)), newMemSink()
+	s.Produce(10, 0)
+	var lost atomic.Bool
+	s.mustDrain(segment.Config{MaxRows: 2, Sink: hookedSink{Sink: sink, publish: func(ctx context.Context, info segment.Info, rs records) error {
+		if info.Start == 2 && !lost.Swap(true) {
+			return nil
+		}
+		return sink.Publish(ctx, info, rs)
+	}}})
+	sink.storedOnce(t, 10, 0)
+}
+
+// A describingSink happens to have a method of the same name as the sink of files.
+type describingSink struct{ segment.Sink }
+
+func (describingSink) Describe(info segment.Info) segment.Info {
+	info.Rows = 0
+	return info
+}
+
+func TestASinksOtherMethodsAreNotCalled(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, kt.Start(t).NewTopic(1))
+	s.Produce(10, 0)
+	kt.Equal(t, "rows", s.mustDrain(segment.Config{Sink: describingSink{newMemSink()}}).Rows, 10)
+}

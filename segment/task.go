@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/klease-io/klease/internal/seam"
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 )
@@ -162,11 +163,16 @@ func (t *Task) carryOut(ctx context.Context, b *Builder) (Result, error) {
 		return Result{}, err
 	}
 
+	var verdict error
 	reason, err := outcome(l.During(t.aborted, func(ctx context.Context) error {
 		t.loop = newLoop(ctx, b, t, l)
 		close(t.started)
-		return t.loop.run()
+		verdict = t.loop.run()
+		return verdict
 	}))
+	if errors.Is(verdict, finished(EndedAbort)) { // It stands, even if the lease has ended since.
+		reason, err = EndedAbort, nil
+	}
 	if t.loop == nil { // The lease has ended already.
 		return Result{}, err
 	}
@@ -250,7 +256,9 @@ func (t *Task) acquire(ctx context.Context, b *Builder) (l *lease.Lease, err err
 		if t.job.MaxDuration > 0 && b.output.Load() == nil {
 			limit.Set(b.clock.Now().Add(t.job.MaxDuration))
 		}
+		unwatch := context.AfterFunc(seam.Of(b.pool).Life, func() { cancel(pool.ErrClosed) })
 		out, err = b.identify(waiting, t.trouble)
+		unwatch()
 		limit.Stop()
 	}
 	if err == nil {

@@ -18,6 +18,7 @@ type Pool struct {
 	Clock  *timers.Clock
 	Events *events.Recorder
 	Log    *slog.Logger
+	Life   context.Context // is done once the pool has closed
 
 	// RefreshEnds asks the brokers where every open consumer's partitions end.
 	RefreshEnds func(context.Context)
