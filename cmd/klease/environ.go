@@ -38,7 +38,7 @@ func setFromEnviron(flags *pflag.FlagSet) error {
 		if repeats || f.Value.Type() == "func" {
 			values = strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
 		}
-		if f.Changed && f.Name == "set" { // Key by key, or -X client.id=a would drop the variable's security.protocol.
+		if f.Changed && (f.Name == "set" || f.Name == "catalog-set") { // Key by key, or -X client.id=a would drop the variable's security.protocol.
 			errs = append(errs, list.Replace(append(values, list.GetSlice()...)))
 		}
 		if f.Changed || text == "" {

@@ -104,8 +104,10 @@ Every flag can come from the environment, as KLEASE_FORMAT does for --format. Th
 		work, checkArgs := cmd.RunE, cmd.Args
 		cmd.Args = func(cmd *cobra.Command, args []string) error {
 			err := checkArgs(cmd, args)
-			if err != nil && len(args) > 0 && cmd.Flags().Changed("set") { // Cobra would quote the word, which may be a password.
-				return errors.New("a word belongs to no flag; write -X KEY=VALUE, in quotes if it has a space")
+			for _, flag := range [][2]string{{"set", "-X"}, {"catalog-set", "--catalog-set"}} {
+				if err != nil && len(args) > 0 && cmd.Flags().Changed(flag[0]) { // Cobra would quote the word, which may be a password.
+					return fmt.Errorf("a word belongs to no flag; write %s KEY=VALUE, in quotes if it has a space", flag[1])
+				}
 			}
 			return err
 		}
