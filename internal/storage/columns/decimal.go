@@ -38,7 +38,7 @@ func (c *Column) Decimal(rep Level, unscaled []byte) bool {
 }
 
 func (c *Column) addDecimal(rep Level, wide [16]byte) bool {
-	if c.Field.Type != Decimal {
+	if !c.Field.Type.IsDecimal() {
 		c.misuse("a decimal")
 		return true
 	}
@@ -50,7 +50,14 @@ func (c *Column) addDecimal(rep Level, wide [16]byte) bool {
 	if limit := powersOfTen[c.Field.Precision]; size.high > limit.high || (size.high == limit.high && size.low >= limit.low) {
 		return false
 	}
-	c.addLevels(rep, c.Definition)
-	c.Values = append(c.Values, wide[len(wide)-c.Field.Width():]...)
+	switch low := binary.BigEndian.Uint64(wide[8:]); c.Field.Type {
+	case Decimal32:
+		c.Int32(rep, int32(low))
+	case Decimal64:
+		c.Int64(rep, int64(low))
+	default:
+		c.addLevels(rep, c.Definition)
+		c.Values = append(c.Values, wide[len(wide)-c.Field.Width():]...)
+	}
 	return true
 }

@@ -53,6 +53,8 @@ const (
 
 	UUID
 	Decimal
+	Decimal32 // Decimal: laid out as an Int32, which is how Iceberg wants up to 9 digits
+	Decimal64 // Decimal: laid out as an Int64, for up to 18
 )
 
 // A Physical type is how a leaf's values are laid out: as in Parquet's PLAIN encoding, except that a boolean takes a byte.
@@ -75,9 +77,9 @@ func (t Type) Physical() Physical {
 	switch t {
 	case Bool:
 		return PhysicalBool
-	case Int32, Date, TimeMillis:
+	case Int32, Date, TimeMillis, Decimal32:
 		return PhysicalInt32
-	case Int64, TimeMicros, TimeNanos, TimestampMillis, TimestampMicros, TimestampNanos:
+	case Int64, TimeMicros, TimeNanos, TimestampMillis, TimestampMicros, TimestampNanos, Decimal64:
 		return PhysicalInt64
 	case Float:
 		return PhysicalFloat
@@ -92,9 +94,27 @@ func (t Type) Physical() Physical {
 	}
 }
 
+// IsDecimal reports whether t is a decimal of any layout.
+func (t Type) IsDecimal() bool { return t.digits() > 0 }
+
+// digits returns the greatest precision of a decimal type, and 0 for any other.
+func (t Type) digits() int {
+	switch t {
+	case Decimal32:
+		return 9
+	case Decimal64:
+		return 18
+	case Decimal:
+		return MaxPrecision
+	default:
+		return 0
+	}
+}
+
 // A Field is a named part of a row.
 type Field struct {
 	Name     string // not used for a list's element, or a map's key and value
+	ID       int    // by which a table knows the field, whatever its name; or 0 for none
 	Type     Type
 	Required bool // never null
 	Children []Field
@@ -171,8 +191,8 @@ func (f *Field) checkShape() error {
 		}
 	case f.Type.Physical() == None || n > 0:
 		return fmt.Errorf("type %d cannot have %d children", f.Type, n)
-	case f.Type == Decimal && (f.Precision < 1 || f.Precision > MaxPrecision || f.Scale < 0 || f.Scale > f.Precision):
-		return fmt.Errorf("decimal(%d,%d) needs 1 to %d digits, and a scale within them", f.Precision, f.Scale, MaxPrecision)
+	case f.Type.IsDecimal() && (f.Precision < 1 || f.Precision > f.Type.digits() || f.Scale < 0 || f.Scale > f.Precision):
+		return fmt.Errorf("decimal(%d,%d) needs 1 to %d digits, and a scale within them", f.Precision, f.Scale, f.Type.digits())
 	}
 	return nil
 }

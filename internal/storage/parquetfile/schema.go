@@ -42,7 +42,7 @@ func appendSchema(schema []format.SchemaElement, siblings []*columns.Column) []f
 
 // elementOf returns a field's schema element. It sets the deprecated converted type beside the logical type, since some readers know only that.
 func elementOf(f *columns.Field) format.SchemaElement {
-	e := format.SchemaElement{Name: f.Name, RepetitionType: thrift.New(format.Optional)}
+	e := format.SchemaElement{Name: f.Name, FieldID: int32(f.ID), RepetitionType: thrift.New(format.Optional)}
 	if f.Required {
 		e.RepetitionType = thrift.New(format.Required)
 	}
@@ -85,7 +85,7 @@ func elementOf(f *columns.Field) format.SchemaElement {
 		annotate(&format.JsonType{}, deprecated.Json)
 	case columns.UUID:
 		e.LogicalType.Value = &format.UUIDType{}
-	case columns.Decimal:
+	case columns.Decimal, columns.Decimal32, columns.Decimal64:
 		e.Precision, e.Scale = thrift.New(int32(f.Precision)), thrift.New(int32(f.Scale))
 		annotate(&format.DecimalType{Precision: int32(f.Precision), Scale: int32(f.Scale)}, deprecated.Decimal)
 	default:
@@ -129,7 +129,7 @@ func (p *schemaParser) field(depth int) (f columns.Field, err error) {
 		return f, errSchema
 	}
 	e := p.rest[0]
-	f = columns.Field{Name: e.Name, Required: e.RepetitionType.V == format.Required}
+	f = columns.Field{Name: e.Name, ID: int(e.FieldID), Required: e.RepetitionType.V == format.Required}
 	switch t := e.LogicalType.Value.(type) {
 	case *format.ListType, *format.MapType:
 		p.rest = p.rest[1:] // the children are the middle level's
@@ -143,7 +143,7 @@ func (p *schemaParser) field(depth int) (f columns.Field, err error) {
 	if f.Children, err = p.children(depth); err != nil {
 		return f, err
 	}
-	for f.Type = columns.Group; f.Type <= columns.Decimal; f.Type++ {
+	for f.Type = columns.Group; f.Type <= columns.Decimal64; f.Type++ {
 		if e.Type.V == physicalTypes[f.Type.Physical()] && reflect.DeepEqual(e, elementOf(&f)) {
 			return f, nil
 		}

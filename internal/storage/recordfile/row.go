@@ -26,12 +26,18 @@ func (w *Writer) Add(ctx context.Context, r *kgo.Record, d Decoded) error {
 		return fmt.Errorf("the record at offset %d takes %d bytes, over the limit of %d", r.Offset, size, maxRecordBytes)
 	}
 	k := &w.k
-	k.partition.Int32(0, r.Partition)
+	addInt(k.partition, r.Partition)
 	k.offset.Int64(0, r.Offset)
-	if millis := kafka.Millis(r.Timestamp); millis != kafka.NoTimestamp {
-		k.timestamp.Int64(0, millis)
-	} else {
+	switch millis := kafka.Millis(r.Timestamp); {
+	case millis == kafka.NoTimestamp:
 		k.timestamp.Null(0)
+	case k.timestamp.Field.Type == columns.TimestampMillis:
+		k.timestamp.Int64(0, millis)
+	case inYears(millis):
+		k.timestamp.Int64(0, millis*1000)
+	default:
+		k.timestamp.Null(0)
+		d.Error = withTimestamp(d.Error, millis)
 	}
 	k.addHeaders(r.Headers)
 	if k.valueOmitted != nil {
@@ -95,7 +101,7 @@ func (k *kafkaColumns) addValue(value []byte, whole bool) {
 
 func (k *kafkaColumns) addDecoded(d Decoded) {
 	if d.SchemaID >= 0 {
-		k.schemaID.Int32(0, d.SchemaID)
+		addInt(k.schemaID, d.SchemaID)
 	} else {
 		k.schemaID.Null(0)
 	}
