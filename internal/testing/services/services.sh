@@ -5,7 +5,7 @@ set -euo pipefail
 usage() {
 	cat >&2 <<'END'
 usage: services.sh COMMAND
-  start                 start Apache Kafka and MinIO, empty, on 127.0.0.1
+  start                 start Apache Kafka, MinIO and an Iceberg REST catalog, empty, on 127.0.0.1
   env                   print the variables that point the tests at them
   stop                  stop them and delete their data
   restart-kafka [NODE]  restart one broker cleanly, or each in turn
@@ -13,15 +13,18 @@ usage: services.sh COMMAND
   start-kafka NODE      bring a killed broker back
   restart-minio         restart MinIO cleanly
   crash-minio           kill -9 MinIO, and bring it back
+  start-catalog         add the catalog to services that were started without it, or bring it back
+  kill-catalog          kill -9 the catalog
   tool CLASS ARGS...    run one of Kafka's Java tools
 
   KLEASE_SERVICES_PORT     the first of 40 ports (19100)
   KLEASE_SERVICES_DIR      data, logs and certificates ($TMPDIR/klease-services-PORT)
   KLEASE_SERVICES_BROKERS  1 or 3 (1)
   KLEASE_SERVICES_MINIO    0 starts Kafka alone (1)
+  KLEASE_SERVICES_CATALOG  0 or 1 (as MinIO); its tables are in MinIO, or without it in a folder
   KLEASE_SERVICES_HEAP     each broker's heap (512m)
 
-Needs Java 17, openssl and curl; the first start needs mvn, micromamba and python3 too.
+Needs Java 17, openssl and curl; the first start needs javac, mvn, micromamba and python3 too.
 END
 	exit 2
 }
@@ -38,6 +41,7 @@ dir=${KLEASE_SERVICES_DIR:-${TMPDIR:-/tmp}/klease-services-$port}
 [[ $dir == /* ]] || dir=$PWD/$dir
 brokers=${KLEASE_SERVICES_BROKERS:-1}
 minio=${KLEASE_SERVICES_MINIO:-1}
+catalog=${KLEASE_SERVICES_CATALOG:-$minio}
 heap=${KLEASE_SERVICES_HEAP:-512m}
 
 # A running instance keeps the shape that it was started with.
@@ -49,13 +53,15 @@ fi
 	die "KLEASE_SERVICES_PORT must be from 1024 to 32728, below the ephemeral ports"
 [[ $brokers == [13] ]] || die "KLEASE_SERVICES_BROKERS must be 1 or 3"
 [[ $minio == [01] ]] || die "KLEASE_SERVICES_MINIO must be 0 or 1"
+[[ $catalog == [01] ]] || die "KLEASE_SERVICES_CATALOG must be 0 or 1"
 
-# MinIO has the base port. Node N's listeners follow one another from base+10N.
+# MinIO has the base port, and the catalog base+2. Node N's listeners follow one another from base+10N.
 listeners=(PLAINTEXT SSL MTLS SASL_PLAINTEXT SASL_SSL CONTROLLER OAUTH)
 user=klease
 password=klease-test-secret
 kms_key=klease-test-key
 certs=$dir/certs
+catalog_port=$((port + 2))
 
 # java_flags favour a quick start on few cores over peak speed.
 java_flags=(-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
@@ -87,6 +93,22 @@ install_kafka() {
 	mv "$fresh" "$libs"
 }
 
+# The catalog's own libraries come first, because Kafka has older versions of some.
+catalog_path=$cache/catalog-libs:$cache/catalog-libs/*:$cache/kafka-libs/*
+
+install_catalog() {
+	local libs=$cache/catalog-libs fresh
+	! cmp -s <(cat "$here"/catalog/*) "$libs/sources" || return 0
+	fresh=$(mktemp -d "$libs.XXXXXX")
+	# Kafka's logger needs Kafka's slf4j.
+	{ mvn -B -q -f "$here/catalog/pom.xml" dependency:copy-dependencies -DexcludeGroupIds=org.slf4j -DoutputDirectory="$fresh" &&
+		javac -proc:none -cp "$fresh/*:$cache/kafka-libs/*" -d "$fresh" "$here/catalog/Catalog.java"; } >&2 ||
+		{ rm -rf "$fresh" && die "the catalog could not be fetched and compiled"; }
+	cat "$here"/catalog/* >"$fresh/sources"
+	rm -rf "$libs"
+	mv "$fresh" "$libs"
+}
+
 find_program() { PATH=$PATH:$cache/conda/bin command -v "$1"; }
 
 install_conda() {
@@ -100,7 +122,7 @@ install_conda() {
 install_python() {
 	local venv=$cache/python
 	! cmp -s "$here/requirements.txt" "$venv/requirements.txt" || return 0
-	{ python3 -m venv --clear "$venv" &&
+	{ python3 -m venv "$venv" &&
 		"$venv/bin/pip" install -q --disable-pip-version-check --no-compile --only-binary :all: -r "$here/requirements.txt"; } >&2 ||
 		die "pip could not install requirements.txt, which needs Python 3.11 or later with venv"
 	cp "$here/requirements.txt" "$venv/"
@@ -237,6 +259,20 @@ launch_minio() {
 		launch minio "$(find_program minio)" server --address "127.0.0.1:$port" --certs-dir "$dir/minio-certs" "$dir/minio"
 }
 
+# MinIO must be up, if it was started.
+launch_catalog() {
+	local warehouse=$dir/warehouse
+	if ((minio)); then
+		warehouse=s3://warehouse
+		# The bucket is there already if the catalog ran before.
+		curl -s --noproxy '*' -m 30 -o /dev/null -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -u "$user:$password" \
+			-H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' "http://127.0.0.1:$port/warehouse"
+	fi
+	launch catalog java -Xmx256m "${java_flags[@]}" -cp "$catalog_path" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn \
+		Catalog "$catalog_port" "$dir/catalog.db" "warehouse=$warehouse" "s3.endpoint=http://127.0.0.1:$port" \
+		s3.path-style-access=true client.region=us-east-1 "s3.access-key-id=$user" "s3.secret-access-key=$password"
+}
+
 await() { # NAME CHECK...
 	local name=$1 deadline=$((SECONDS + 180))
 	shift
@@ -250,6 +286,8 @@ await() { # NAME CHECK...
 await_kafka() { await "kafka-$1" grep -q 'Kafka Server started' "$dir/kafka-$1.log"; }
 
 await_minio() { await minio curl -fs --noproxy '*' -m 5 -o /dev/null "http://127.0.0.1:$port/minio/health/cluster"; }
+
+await_catalog() { await catalog curl -fs --noproxy '*' -m 5 -o /dev/null "http://127.0.0.1:$catalog_port/v1/namespaces"; }
 
 halt() { # NAME SIGNAL
 	local deadline=$((SECONDS + 90))
@@ -275,7 +313,7 @@ warm_up() {
 
 halt_all() {
 	local name
-	for name in kafka-1 kafka-2 kafka-3 minio; do halt "$name" KILL; done
+	for name in kafka-1 kafka-2 kafka-3 minio catalog; do halt "$name" KILL; done
 }
 
 stop() {
@@ -287,14 +325,15 @@ stop() {
 
 start() {
 	local n name cluster
-	for name in kafka-1 kafka-2 kafka-3 minio; do
+	for name in kafka-1 kafka-2 kafka-3 minio catalog; do
 		! running "$name" || die "$name is already running in $dir; stop it first"
 	done
 	stop
 	[[ ! -e $dir || -z $(ls -A "$dir") ]] || die "$dir is not empty; choose another KLEASE_SERVICES_DIR"
 	install_kafka
 	((minio == 0)) || install_conda
-	((minio == 0)) || install_python
+	((minio + catalog == 0)) || install_python
+	((catalog == 0)) || install_catalog
 	mkdir -p "$dir"
 	echo "$port $brokers $minio $heap" >"$state"
 	# A failed start leaves its logs and no process.
@@ -313,9 +352,11 @@ start() {
 			--add-scram "SCRAM-SHA-512=[name=$user,password=$password]" >>"$dir/format.log"
 	done
 	for n in $(nodes); do launch_kafka "$n"; done
+	((minio == 0)) || await_minio
+	((catalog == 0)) || launch_catalog
 	for n in $(nodes); do await_kafka "$n"; done
 	warm_up >"$dir/warm-up.log" 2>&1 || die "Kafka could not carry a transaction to a group; see $dir/warm-up.log"
-	((minio == 0)) || await_minio
+	((catalog == 0)) || await_catalog
 	trap - EXIT
 }
 
@@ -341,7 +382,6 @@ print_env() {
 	)
 	((minio == 0)) || pairs+=(
 		"KLEASE_TEST_DUCKDB=$(find_program duckdb)"
-		"KLEASE_TEST_PYTHON=$cache/python/bin/python"
 		"KLEASE_TEST_S3=http://127.0.0.1:$port"
 		"KLEASE_TEST_S3_KMS_KEY=$kms_key"
 		"AWS_ENDPOINT_URL=http://127.0.0.1:$port"
@@ -350,6 +390,8 @@ print_env() {
 		"AWS_REGION=us-east-1"
 		"AWS_EC2_METADATA_DISABLED=true"
 	)
+	[[ ! -f $dir/catalog.db ]] || pairs+=("KLEASE_TEST_CATALOG=http://127.0.0.1:$catalog_port")
+	[[ $minio == 0 && ! -f $dir/catalog.db ]] || pairs+=("KLEASE_TEST_PYTHON=$cache/python/bin/python")
 	for pair in "${pairs[@]}"; do echo "export ${pair%%=*}='$(sed "s/'/'\\\\''/g" <<<"${pair#*=}")'"; done
 }
 
@@ -397,6 +439,17 @@ main() {
 		;;
 	restart-minio) restart_minio TERM ;;
 	crash-minio) restart_minio KILL ;;
+	start-catalog)
+		need_started
+		install_python
+		install_catalog
+		running catalog || launch_catalog
+		await_catalog
+		;;
+	kill-catalog)
+		need_started
+		halt catalog KILL
+		;;
 	tool)
 		(($# > 0)) || usage
 		install_kafka
