@@ -30,13 +30,14 @@ func (c caller) notingTo(note func(doing string, err error)) caller {
 }
 
 // retry repeats try, with backoff, until it succeeds, fails for good or has failed for retryFor.
+// The time for which a catalog is away does not count.
 func (c caller) retry(ctx context.Context, doing string, try func() error) error {
 	var giveUpAt time.Time
 	err := backoff.Policy{First: 50 * time.Millisecond, Limit: 5 * time.Second}.Retry(ctx, try, func(err error, failures int) bool {
 		if ctx.Err() != nil {
 			return false
 		}
-		if failures == 1 {
+		if failures == 1 || errors.Is(err, chain.ErrAway) {
 			giveUpAt = time.Now().Add(c.retryFor)
 		}
 		warning := "a segment cannot be encoded yet; will try again"

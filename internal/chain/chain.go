@@ -42,6 +42,9 @@ var (
 	// ErrUnavailable is segment.ErrUnavailable.
 	ErrUnavailable = errors.New("a service that the format needs is unavailable")
 
+	// ErrAway means that a table's catalog cannot be reached. The builder waits for it without limit.
+	ErrAway = errors.New("the catalog is away")
+
 	// ErrLeftBehind means that a sink holds a segment that is not part of its chain, and could not take it back.
 	// The builder reports it even if the segment is no longer wanted.
 	ErrLeftBehind = errors.New("it was published after a rival's segments had been pruned, and repeats their records; delete it")

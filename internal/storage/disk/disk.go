@@ -29,7 +29,7 @@ type FS interface {
 
 	// Publish gives a file a new name, or fails with fs.ErrExist. The old name may remain.
 	Publish(from, to string) error
-	// Rename moves a file within its folder, replacing in one step what is there.
+	// Rename moves a file, replacing in one step what is there.
 	Rename(from, to string) error
 	// Remove removes a file or an empty folder.
 	Remove(path string) error

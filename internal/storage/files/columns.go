@@ -135,7 +135,7 @@ func (c *folderColumns) cover(ctx context.Context, needed columnsfile.Union, par
 	if there, err := Exists(ctx, c.store, name); there || err != nil {
 		return err
 	}
-	if err := c.create(ctx, name, c.union); !errors.Is(err, fs.ErrExist) {
+	if err := c.Create(ctx, name, c.union); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil
@@ -147,7 +147,7 @@ func (c *folderColumns) widen(ctx context.Context, needed columnsfile.Union) err
 		return chain.Permanentf("the columns of topic %q have changed %d times; %s", c.topic, layout.FirstColumns, startAnew)
 	}
 	wider := c.union.With(needed)
-	switch err := c.create(ctx, layout.ColumnsName(c.topic, 0, c.number-1), wider); {
+	switch err := c.Create(ctx, layout.ColumnsName(c.topic, 0, c.number-1), wider); {
 	case errors.Is(err, fs.ErrExist):
 		return c.load(ctx, c.number-1)
 	case err != nil:
@@ -164,12 +164,12 @@ func (c *folderColumns) widen(ctx context.Context, needed columnsfile.Union) err
 	return nil
 }
 
-func (c *folderColumns) create(ctx context.Context, name string, union columnsfile.Union) error {
+func (c *folderColumns) Create(ctx context.Context, name string, union columnsfile.Union) error {
 	data, err := union.Bytes()
 	if err != nil {
 		return chain.Permanentf("the segments of topic %q would together have too many columns: %w; %s", c.topic, err, startAnew)
 	}
-	return create(ctx, c.store, name, func(w io.Writer) error {
+	return Create(ctx, c.store, name, func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
 	})

@@ -20,7 +20,7 @@ func (s *Sink) ID(ctx context.Context) (string, error) {
 		return id, err
 	}
 	id := rand.Text()[:16]
-	if err := create(ctx, s.store, layout.OutputFile, func(w io.Writer) error { return layout.WriteOutput(w, id) }); !errors.Is(err, fs.ErrExist) {
+	if err := Create(ctx, s.store, layout.OutputFile, func(w io.Writer) error { return layout.WriteOutput(w, id) }); !errors.Is(err, fs.ErrExist) {
 		return id, err
 	}
 	return ReadID(ctx, s.store)
@@ -49,7 +49,7 @@ func (s *Sink) Prepare(ctx context.Context, src chain.Source) error {
 		return err
 	}
 	// Writing the same bytes again is a harmless way to learn whether the store would let a rival overwrite.
-	switch err := create(ctx, s.store, name, want.Write); {
+	switch err := Create(ctx, s.store, name, want.Write); {
 	case err == nil:
 		return chain.Permanentf("the store let %s be created twice, so it cannot keep rival writers apart; use one that honours create-if-absent", name)
 	case !errors.Is(err, fs.ErrExist):
@@ -97,7 +97,7 @@ func (s *Sink) createManifest(ctx context.Context, src chain.Source) error {
 		}
 		break
 	}
-	err := create(ctx, s.store, layout.ManifestName(src.Topic), want.Write)
+	err := Create(ctx, s.store, layout.ManifestName(src.Topic), want.Write)
 	if errors.Is(err, fs.ErrExist) {
 		return s.checkManifest(ctx, want)
 	}

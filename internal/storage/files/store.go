@@ -49,8 +49,8 @@ type Deleter interface {
 	Delete(ctx context.Context, name string) error
 }
 
-// create is Store.Create, where a failure of write's own is a chain.EncodeError.
-func create(ctx context.Context, store Store, name string, write func(io.Writer) error) error {
+// Create is Store.Create, where a failure of write's own is a chain.EncodeError.
+func Create(ctx context.Context, store Store, name string, write func(io.Writer) error) error {
 	return createIf(ctx, store, name, write, func() error { return nil })
 }
 
