@@ -1,0 +1,92 @@
+package table
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/klease-io/klease/internal/backoff"
+	"github.com/klease-io/klease/internal/iceberg/meta"
+)
+
+// A Commit makes one Edit to a table, and tries again while other writers come first.
+type Commit struct {
+	Catalog meta.Catalog
+	Name    string
+	Log     *slog.Logger
+
+	// Plan is called before each try with the table as it is then, which has passed [Check]. It returns nil if there is nothing to do.
+	Plan func(*meta.Table) (*Edit, error)
+
+	// InDoubt is set while an Edit that was sent is not known to have failed. Its files must then be left alone, even if Plan
+	// can no longer use them: it may yet land, or it may have landed in a snapshot that has expired since.
+	InDoubt bool
+}
+
+// Run returns the table once it has Plan's last Edit, or as it was when Plan had none.
+func (c *Commit) Run(ctx context.Context) (*meta.Table, error) {
+	t, err := c.Catalog.Load(ctx, c.Name)
+	for losses, oddities := 0, 0; err == nil; losses++ {
+		var edit *Edit
+		if err = Check(ctx, t); err == nil {
+			edit, err = c.Plan(t)
+		}
+		if err != nil || edit == nil {
+			return t, err
+		}
+		began, d := time.Now(), newDraft(t)
+		next, sent, failure := c.try(ctx, d, edit)
+		if failure == nil {
+			return next, nil
+		}
+		doubted := c.InDoubt
+		c.InDoubt = c.InDoubt || sent
+		// Rivals that lost together wait for different times, which grow with what a try takes.
+		if err = backoff.Sleep(ctx, rand.N(min(time.Since(began)*time.Duration(min(losses+1, 4)), 2*time.Second)+1)); err != nil {
+			break
+		}
+
+		// No error is believed until the table has been read. A commit that landed and was sent again is refused as a conflict.
+		if next, err = c.Catalog.Load(ctx, c.Name); err != nil {
+			break
+		}
+		if next.Snapshot(d.snapshot.ID) != nil {
+			return next, CheckLineage(ctx, next)
+		}
+		if !sent || slices.ContainsFunc(next.Snapshots, func(s *meta.Snapshot) bool { return s.Sequence == d.snapshot.Sequence }) {
+			c.InDoubt = doubted // Another snapshot has its sequence number, so it has not landed and never will.
+			for _, path := range d.written {
+				_ = t.Files.Delete(ctx, path) // Compaction removes what is left.
+			}
+		}
+		// A rival can also cause other errors, as by expiring a manifest. But it must not hide a lasting one for ever.
+		moved, conflict := next.File != t.File || next.LastSequence != t.LastSequence, errors.Is(failure, meta.ErrConflict)
+		if !moved || !conflict {
+			if oddities++; oddities > 3 || !moved && !conflict || errors.Is(failure, ErrFileGone) {
+				return nil, failure
+			}
+		}
+		c.Log.Debug("lost a commit to another writer", "table", c.Name)
+		t = next
+	}
+	return nil, err
+}
+
+// try reports whether the commit was sent.
+func (c *Commit) try(ctx context.Context, d *draft, edit *Edit) (_ *meta.Table, sent bool, _ error) {
+	change, err := d.write(ctx, edit)
+	if err != nil {
+		return nil, false, err
+	}
+	next, err := c.Catalog.Commit(ctx, d.base, change)
+	if err != nil {
+		return nil, true, err
+	}
+	if err := deleteExpired(ctx, d.base, next, change.Expire); err != nil {
+		c.Log.Debug("could not delete the files of expired snapshots; compaction will", "table", c.Name, "error", err)
+	}
+	return next, true, nil
+}
