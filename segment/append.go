@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/storage/files"
+	"github.com/klease-io/klease/internal/storage/tally"
 )
 
 // lastLookFor is how long, in real time, a publisher that was told to stop still asks whether its segment was stored.
@@ -29,6 +31,7 @@ type appender struct {
 	chains *chains
 	slots  *slots
 	draft  *draft
+	queued func() int // how many of the assignment's drafts are being published
 
 	// abandon is done when a Publish that hangs is no longer worth waiting for. The end of the claim
 	// is no reason: the sink may have to take back a segment that lands late.
@@ -118,7 +121,9 @@ func (a *appender) publish(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	defer a.slots.giveBack(needed)
+	giveBack := sync.OnceFunc(func() { a.slots.giveBack(needed) })
+	defer giveBack()
+	ctx = tally.WithQueue(ctx, tally.Queue{Encoded: giveBack, Length: a.queued})
 	d.hold() // If the call is abandoned, it must still read these records and not the next segment's.
 	err := g.run(a.abandon, doing, slow, func() error {
 		defer d.release()

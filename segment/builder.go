@@ -94,9 +94,10 @@ func NewBuilder(p *pool.Pool, cfg Config) (*Builder, error) {
 	if cfg.Sink == nil {
 		calls.sink, calls.guard.callee = files.NewSink(cfg.Store, cfg.Format, shared.Log), "the store"
 	}
+	decoder, decodes := cfg.Sink.(interface{ Typed() bool })
 	return &Builder{
 		pool: p, clock: shared.Clock, cfg: cfg, calls: calls, spools: spools, slowPoll: slowPoll,
-		slots:        newSlots(runtime.GOMAXPROCS(0)+4, layout.IsTyped(cfg.Format)), // There are more than cores, because some are always waiting for the sink.
+		slots:        newSlots(runtime.GOMAXPROCS(0)+4, layout.IsTyped(cfg.Format) || decodes && decoder.Typed()), // There are more than cores, because some are always waiting for the sink.
 		history:      history{periods: map[Source]map[int32]uint64{}},
 		watcherLocks: partitionLocks{held: map[partitionKey]*partitionLock{}},
 	}, nil

@@ -33,6 +33,8 @@ type publisher struct {
 	awaitOthers func(ctx context.Context, partition int32, decoded func() bool)
 	decoded     atomic.Bool // a stored segment has a value that fitted its schema
 
+	queued atomic.Int32 // the drafts that have no outcome yet
+
 	setbacks sync.Map // has a setback as a key for each time that a chain has gone back
 }
 
@@ -53,11 +55,13 @@ func (p *publisher) publish(claim *lease.Claim, d *draft, w *watcher) bool {
 	ctx, counted := tally.In(ctx)
 	counted.MayWait = true
 	a := appender{calls: p.calls, chains: p.chains, slots: p.slots, draft: d, abandon: p.publishing}
-	a.calls.guard = a.calls.guard.apart()
+	a.calls.guard, a.queued = a.calls.guard.apart(), func() int { return int(p.queued.Load()) }
+	p.queued.Add(1)
 	err := p.prepared(ctx) // An assignment that follows another has put that off until it has something to write.
 	if err == nil {
 		err = a.run(ctx)
 	}
+	p.queued.Add(-1)
 	if errors.Is(err, tally.ErrNothingDecodes) || errors.Is(err, tally.ErrNoColumns) {
 		counted.MayWait = false
 		p.awaitOthers(ctx, d.info.Partition, p.decoded.Load)
