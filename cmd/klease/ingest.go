@@ -2,7 +2,6 @@ package main
 
 import (
 	"net"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,7 +14,7 @@ import (
 type ingestFlags struct {
 	cfg    ingest.Config
 	kafka  kafkaFlags
-	format formatFlags
+	output outputFlags
 	start  start
 }
 
@@ -24,9 +23,7 @@ func (f *ingestFlags) register(cmd *cobra.Command) {
 	flags.SortFlags = false
 	f.kafka.register(cmd)
 	f.cfg.Segments = segment.Config{MaxBytes: 128 << 20, MaxMemory: 256 << 20, MaxAge: 10 * time.Minute, Grace: 10 * time.Second}
-	flags.StringVar(&f.cfg.Out, "out", "", "where segments go, `DIR|s3://BUCKET/PREFIX`")
-	flags.StringVar(&f.cfg.KMSKey, "s3-kms-key", "", "have S3 encrypt each file with this KMS `KEY`: an ID, an ARN or an alias")
-	f.format.register(cmd)
+	f.output.register(cmd, "parquet", "jsonl", "typed", "iceberg")
 	flags.Int64Var(&f.cfg.Segments.MaxRows, "segment-rows", 5_000_000, "cut a segment at `N` rows")
 	flags.Var((*size)(&f.cfg.Segments.MaxBytes), "segment-bytes", "cut a segment at this size of keys, values and headers")
 	flags.Var((*span)(&f.cfg.Segments.MaxAge), "segment-age", "cut a segment this long after its first record")
@@ -40,11 +37,10 @@ func (f *ingestFlags) register(cmd *cobra.Command) {
 
 // complete checks the flags, and fills in the rest of cfg.
 func (f *ingestFlags) complete(a *app) (err error) {
+	if f.cfg.Output, err = f.output.parsed(); err != nil {
+		return err
+	}
 	switch {
-	case f.cfg.Out == "":
-		return wrongf("no output: give --out")
-	case f.cfg.KMSKey != "" && !strings.HasPrefix(f.cfg.Out, "s3://"):
-		return wrongf("--s3-kms-key needs --out s3://BUCKET/PREFIX; a folder is not encrypted")
 	case f.cfg.Segments.MaxRows <= 0:
 		return wrongf("--segment-rows %d must be above zero", f.cfg.Segments.MaxRows)
 	case f.cfg.Segments.Grace < 0:
@@ -55,7 +51,7 @@ func (f *ingestFlags) complete(a *app) (err error) {
 	if _, _, err := net.SplitHostPort(f.cfg.Listen); err != nil && f.cfg.Listen != "" {
 		return wrongf("--listen %s: write it as :PORT or HOST:PORT", f.cfg.Listen)
 	}
-	f.cfg.Format, f.cfg.Start, f.cfg.Log, f.cfg.Shutdown = f.format.parsed(), f.start.Start, a.log, a.shutdown
+	f.cfg.Start, f.cfg.Log, f.cfg.Shutdown = f.start.Start, a.log, a.shutdown
 	f.cfg.Settings, err = f.kafka.load(a.log)
 	return err
 }

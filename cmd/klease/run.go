@@ -17,11 +17,15 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Store topics as segments, every record once, until a signal, --exit-at-end or --end.
 
 Several processes with one group and one output share the topics. A broker that is away after
-the start is waited for.`,
+the start is waited for, and so is a catalog.
+
+With --format iceberg each topic is a table: in --out, or in the --namespace of a REST --catalog.`,
 		Example: `  klease run -b localhost:9092 -t events -G archive --out ./segments --exit-at-end
   klease run -F client.properties -t orders -t refunds -G archive --out s3://lake/raw --listen :9464
   klease run -b localhost:9092 -t '^orders\..*' -G archive --out ./segments
-  klease run -b localhost:9092 -t events --partitions 0-3,7 --end 2026-02-01 --out ./segments`,
+  klease run -b localhost:9092 -t events --partitions 0-3,7 --end 2026-02-01 --out ./segments
+  klease run -b localhost:9092 -t orders -G tables --format iceberg --out ./warehouse -r https://registry:8081
+  klease run -b localhost:9092 -t orders -G tables --format iceberg --catalog https://catalog/api --namespace kafka`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := f.complete(a); err != nil {

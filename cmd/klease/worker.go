@@ -43,7 +43,7 @@ it finishes what it has, and exits.`,
 				return err
 			}
 			return f.cfg.With(func(in ingest.Ingest) error {
-				w := worker.Config{Pool: in.Pool, Builder: in.Builder, Cluster: f.cfg.Settings.Brokers, Group: f.cfg.Settings.Group, Limit: a.shutdown.GivenUp}
+				w := worker.Config{Pool: in.Pool, Builder: in.Builder, Started: in.Started, Cluster: f.cfg.Settings.Brokers, Group: f.cfg.Settings.Group, Limit: a.shutdown.GivenUp}
 				return worker.Serve(a.stopping, w, cmd.InOrStdin(), cmd.OutOrStdout())
 			})
 		},

@@ -22,7 +22,7 @@ func Readers() []files.Format { return []files.Format{parquet.Format{}, jsonl.Fo
 type Choice struct {
 	Name, Compression string
 
-	// For typed only.
+	// For typed and iceberg.
 	Registry                   string
 	Schemas, Messages          []string // each [TOPIC=]VALUE
 	ImportPaths                []string
@@ -30,19 +30,28 @@ type Choice struct {
 	ConnectJSON, DecodeKeys    bool
 	DropRaw, StopOnUndecodable bool
 
+	// For iceberg only. With no Catalog, the tables are in the output's store.
+	Catalog, Namespace       string
+	CatalogSettings, Tables  map[string]string
+	KeepRaw, ConflictColumns bool
+
 	Given func(flag string) bool // whether the user set it
 }
 
-// New returns the format. topics are those to be stored, or nil if that is not known yet.
+// New returns the format, unless IsTable. topics are those to be stored, or nil if that is not known yet.
 func (c Choice) New(s *settings.Settings, topics []string, log *slog.Logger) (segment.Format, error) {
 	compression := map[string]parquet.Compression{"snappy": parquet.Snappy, "zstd": parquet.Zstd}[c.Compression]
+	if err := c.refuse("--format iceberg", tableFlags...); err != nil {
+		return nil, err
+	}
+	const decoding = "--format typed or iceberg"
 	switch {
 	case c.Name == "parquet":
-		return parquet.Format{Compression: compression}, c.refuseTypedFlags()
+		return parquet.Format{Compression: compression}, c.refuse(decoding, typedFlags...)
 	case c.Name == "jsonl" && c.Given("compression"):
-		return nil, usage.Errorf("--compression is for parquet and typed; --format jsonl is always gzip")
+		return nil, usage.Errorf("--compression is for parquet, typed and iceberg; --format jsonl is always gzip")
 	case c.Name == "jsonl":
-		return jsonl.Format{}, c.refuseTypedFlags()
+		return jsonl.Format{}, c.refuse(decoding, typedFlags...)
 	}
 	cfg, err := c.typedConfig(s, topics, log)
 	if err != nil {
@@ -56,17 +65,22 @@ func (c Choice) New(s *settings.Settings, topics []string, log *slog.Logger) (se
 	return format, nil
 }
 
-// refuseTypedFlags is for the other formats, with which these flags would do nothing.
-func (c Choice) refuseTypedFlags() error {
-	for _, flag := range []string{"registry", "schema", "message", "import-path", "connect-json", "decode-keys", "omit", "drop-raw", "on-undecodable"} {
+var (
+	typedFlags = []string{"registry", "schema", "message", "import-path", "connect-json", "decode-keys", "omit", "drop-raw", "on-undecodable"}
+	tableFlags = []string{"catalog", "namespace", "catalog-set", "table", "keep-raw", "on-conflict"}
+)
+
+// refuse is for flags that would do nothing without what they need.
+func (c Choice) refuse(needed string, flags ...string) error {
+	for _, flag := range flags {
 		if c.Given(flag) {
-			return usage.Errorf("--%s needs --format typed", flag)
+			return usage.Errorf("--%s needs %s", flag, needed)
 		}
 	}
 	return nil
 }
 
-// typedConfig loads the schemas, and checks that each topic has a schema or a registry.
+// typedConfig loads the schemas, and checks that each topic has a schema or a registry. A table may do without both.
 func (c Choice) typedConfig(s *settings.Settings, topics []string, log *slog.Logger) (cfg typed.Config, err error) {
 	cfg = typed.Config{
 		ConnectJSON: c.ConnectJSON, DecodeKeys: c.DecodeKeys, DropRaw: c.DropRaw, Topics: topics, Logger: log,
@@ -89,6 +103,8 @@ func (c Choice) typedConfig(s *settings.Settings, topics []string, log *slog.Log
 		return cfg, usage.Errorf("--decode-keys needs a registry (-r), or --connect-json")
 	case cfg.Registry != nil || cfg.Schema != nil || c.ConnectJSON:
 		return cfg, nil
+	case len(cfg.TopicSchemas) == 0 && c.IsTable():
+		return cfg, c.refuse("a registry (-r), a schema (--schema) or --connect-json; without one, a table has only Kafka's columns", "omit", "drop-raw", "on-undecodable", "on-conflict")
 	case len(cfg.TopicSchemas) == 0:
 		return cfg, usage.Errorf("--format typed needs a registry (-r) or a schema (--schema); for JSON, 'klease schema' drafts one")
 	}

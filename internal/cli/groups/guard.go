@@ -23,7 +23,7 @@ var ErrTaken = errors.New("the group is another program's")
 
 // A Guard keeps a command out of other programs' groups. It may be used from any goroutine.
 type Guard struct {
-	Store   files.Store
+	Store   files.Store // nil for tables, which go by the commits alone
 	Formats []files.Format
 	Topics  []string // that the command is to store, as far as is known
 
@@ -94,6 +94,9 @@ func (g *Guard) checkBorrowed(ctx context.Context, a consumer.Applicant) error {
 // be ends of this output's segments, on a topic for which no other group is known. With no segments
 // to go by, it is enough that a writer has begun on each of the topics.
 func (g *Guard) isOurs(ctx context.Context, a consumer.Applicant, group Group, topics []string) (bool, error) {
+	if g.Store == nil { // Every klease that writes tables names them in its commits.
+		return false, nil
+	}
 	var others []Group
 	fits, justBegun := false, true
 	for _, topic := range topics {
@@ -153,7 +156,7 @@ func (g *Guard) checkStrangers(ctx context.Context, a consumer.Applicant) error 
 	if len(a.Strangers) == 0 {
 		return nil
 	}
-	if stored, err := g.has(ctx, a.Key.Topic); stored || err != nil {
+	if begun, err := g.hasBegun(ctx, a); begun || err != nil {
 		return err
 	}
 	// One that has our own client ID is klease, and writes elsewhere only if it has committed.
@@ -169,7 +172,16 @@ func (g *Guard) checkStrangers(ctx context.Context, a consumer.Applicant) error 
 		"stop that program, or name another group with -G", ErrTaken, a.Key.Group, a.Strangers[i].ClientID, a.Key.Topic, a.Output)
 }
 
-// has reports whether a writer has ever begun on the topic in this output.
+// hasBegun reports whether the output is no longer new to the topic. For tables it asks the group, so that it never depends on a catalog.
+func (g *Guard) hasBegun(ctx context.Context, a consumer.Applicant) (bool, error) {
+	if g.Store != nil {
+		return g.has(ctx, a.Key.Topic)
+	}
+	read, err := Read(ctx, a.Client, a.Key.Group)
+	return err == nil && read[0].Names(a.Key.Topic, a.Output.ID), err
+}
+
+// has reports whether a writer has ever begun on the topic in the store.
 func (g *Guard) has(ctx context.Context, topic string) (bool, error) {
 	f, err := g.Store.Open(ctx, layout.ManifestName(topic))
 	if errors.Is(err, fs.ErrNotExist) {

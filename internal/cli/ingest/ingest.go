@@ -10,7 +10,6 @@ import (
 
 	"github.com/klease-io/klease/internal/cli/format"
 	"github.com/klease-io/klease/internal/cli/groups"
-	"github.com/klease-io/klease/internal/cli/location"
 	"github.com/klease-io/klease/internal/cli/shutdown"
 	"github.com/klease-io/klease/internal/cli/status"
 	"github.com/klease-io/klease/internal/cli/topics"
@@ -19,17 +18,14 @@ import (
 	"github.com/klease-io/klease/lease"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/segment"
-	"github.com/klease-io/klease/segment/s3"
 )
 
 // Config is what run and worker both need to store records.
 type Config struct {
 	Settings *settings.Settings
 	Pool     pool.Config    // only its limits
-	Segments segment.Config // but for the store and the format
-	Out      string         // a folder, or s3://BUCKET/PREFIX
-	KMSKey   string
-	Format   format.Choice
+	Segments segment.Config // but for where they go
+	Output   Output
 	Start    Start
 	SkipGaps bool
 	Listen   string // the address of the status pages, or ""
@@ -43,32 +39,34 @@ type Config struct {
 	Subject []slog.Attr // what the first log line says of the work
 }
 
-// An Ingest is a pool, and a builder that writes to a store.
+// An Ingest is a pool, and a builder that writes to an output.
 type Ingest struct {
 	Pool    *pool.Pool
 	Builder *segment.Builder
-	Store   segment.Store
+	Output  Opened
+
+	// Started is to be told of each task, so that the status pages can show what holds it up.
+	Started func(topic string, task *segment.Task)
 }
 
 // With runs work on an Ingest, and then has its consumers leave their groups.
 func (c *Config) With(work func(Ingest) error) (err error) {
 	stopping, cfg := c.Shutdown.Stopping, c.Segments
 	cfg.StartAtCommit = c.Start.Committed
-	if cfg.Format, err = c.Format.New(c.Settings, c.Topics, c.Log); err != nil {
-		return err
-	}
-	if c.KMSKey != "" {
-		cfg.Store, err = s3.Config{KMSKey: c.KMSKey}.Open(stopping, c.Out)
-	} else {
-		cfg.Store, err = location.Open(stopping, c.Out, segment.OpenDir)
-	}
+	out, err := c.Output.Open(stopping, c.Settings, c.Topics, c.Log)
 	if err != nil {
 		return err
 	}
-	c.Log.LogAttrs(stopping, slog.LevelInfo, "starting to store", slices.Concat(c.Subject, []slog.Attr{slog.String("out", c.Out)}, c.describeStart())...)
+	if out.Tables != nil {
+		cfg.Sink = out.Tables
+	} else {
+		cfg.Store, cfg.Format = out.Store, out.Format
+	}
+	c.Log.LogAttrs(stopping, slog.LevelInfo, "starting to store", slices.Concat(c.Subject, c.Output.Describe(), c.describeStart())...)
 	LimitMemory(cfg.MaxMemory)
 
-	in := Ingest{Store: cfg.Store}
+	tasks := new(status.Tasks)
+	in := Ingest{Output: out, Started: tasks.Add}
 	if in.Pool, err = c.newPool(cfg.Store); err != nil {
 		return err
 	}
@@ -84,7 +82,7 @@ func (c *Config) With(work func(Ingest) error) (err error) {
 		return err
 	}
 	if c.Listen != "" {
-		stop, err := status.Serve(stopping, c.Listen, in.Pool, c.Keeper, c.Log)
+		stop, err := status.Serve(stopping, c.Listen, in.Pool, c.Keeper, tasks, c.Log)
 		if err != nil {
 			return err
 		}
@@ -94,7 +92,7 @@ func (c *Config) With(work func(Ingest) error) (err error) {
 	return cmp.Or(work(in), context.Cause(c.Shutdown.GivenUp))
 }
 
-// newPool returns a pool that keeps out of other programs' groups.
+// newPool returns a pool that keeps out of other programs' groups. store is nil for tables.
 func (c *Config) newPool(store segment.Store) (*pool.Pool, error) {
 	cfg := c.Pool
 	cfg.Logger, cfg.MaxFetchMemory, cfg.Cluster = c.Log, fetchMemory, c.Settings.Cluster

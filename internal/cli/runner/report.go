@@ -35,7 +35,7 @@ func (j Job) report(out io.Writer, keeper *topics.Keeper, totals map[string]topi
 			unfinished = append(unfinished, topic)
 		}
 		if err == nil || total.Segments > 0 {
-			_, err := fmt.Fprintf(out, "%s: %s%s\n", topic, verify.Amount(total.Rows, total.Segments), misfits(total))
+			_, err := fmt.Fprintf(out, "%s: %s\n", topic, Amount(total))
 			errs = append(errs, err)
 		}
 	}
@@ -45,8 +45,9 @@ func (j Job) report(out io.Writer, keeper *topics.Keeper, totals map[string]topi
 	return errors.Join(errs...)
 }
 
-// misfits spells the counts that only typed rows have, if they are not zero.
-func misfits(total topics.Total) (text string) {
+// Amount spells a total. It has the counts that only typed rows have, if they are not zero.
+func Amount(total topics.Total) string {
+	text := verify.Amount(total.Rows, total.Segments)
 	if total.Errors > 0 {
 		text += ", " + english.Plural(int(total.Errors), "row with an error", "rows with errors")
 	}

@@ -78,15 +78,15 @@ func (j Job) Run(out io.Writer) error {
 	cfg.Keeper, cfg.Finite, cfg.Subject = keeper, j.finite(), j.describe(keeper.Initial())
 	if len(selection.Patterns) == 0 {
 		cfg.Topics = selection.Names
-	} else if err := cfg.Format.CheckOmitted(keeper.Initial()); err != nil {
+	} else if err := cfg.Output.Format.CheckOmitted(keeper.Initial()); err != nil {
 		return err
 	}
 	return cfg.With(func(in ingest.Ingest) error {
-		consumers, storer.Builder = in.Pool, in.Builder
+		consumers, storer.Builder, storer.Started = in.Pool, in.Builder, in.Started
 		if len(keeper.Initial()) == 0 {
 			cfg.Log.Warn("no topic matches yet", "pattern", strings.Join(j.Topics, ", "))
 		}
-		j.noteUnusedStart(cluster, in.Store, keeper.Initial())
+		j.noteUnusedStart(cluster, in.Output, keeper.Initial())
 		figures := seam.Of(in.Pool).Events
 		stopProgress := j.Progress(func() Counts {
 			return Counts{figures.Count(events.RowRead), figures.Count(events.SegmentPublished), figures.Count(events.Undecodable), figures.Count(events.NewFields)}

@@ -22,7 +22,7 @@ import (
 )
 
 // Serve serves the pages until stop is called. keeper has the topics of the command "run", and is nil for a worker.
-func Serve(ctx context.Context, addr string, p *pool.Pool, keeper *topics.Keeper, log *slog.Logger) (stop func(), err error) {
+func Serve(ctx context.Context, addr string, p *pool.Pool, keeper *topics.Keeper, tasks *Tasks, log *slog.Logger) (stop func(), err error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if err := metrics.Register(registry, p); err != nil {
@@ -37,6 +37,10 @@ func Serve(ctx context.Context, addr string, p *pool.Pool, keeper *topics.Keeper
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if tasks.catalogIsAway() {
+			http.Error(w, "the catalog is away", http.StatusServiceUnavailable)
+			return
+		}
 		if !ready(p.Stats()) {
 			http.Error(w, "catching up", http.StatusServiceUnavailable)
 			return
@@ -47,7 +51,7 @@ func Serve(ctx context.Context, addr string, p *pool.Pool, keeper *topics.Keeper
 		w.Header().Set("Content-Type", "application/json")
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")
-		_ = encoder.Encode(newPage(p.Stats(), states())) // Only a reader that has gone can fail it.
+		_ = encoder.Encode(newPage(p.Stats(), states(), tasks.troubles())) // Only a reader that has gone can fail it.
 	})
 
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)

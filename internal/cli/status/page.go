@@ -12,6 +12,13 @@ type Page struct {
 	Consumers []consumerStatus `json:"consumers"`
 	Waiting   int              `json:"waiting"`
 	Failing   []failingTopic   `json:"failing,omitempty"`
+	Trouble   []troubledTopic  `json:"trouble,omitempty"`
+}
+
+// A troubledTopic has a task that is waiting for something, and still trying.
+type troubledTopic struct {
+	Topic string `json:"topic"`
+	Error string `json:"error"`
 }
 
 type failingTopic struct {
@@ -45,7 +52,7 @@ type partitionStatus struct {
 	Stalled       bool      `json:"stalled"`
 }
 
-func newPage(stats pool.Stats, states []topics.State) Page {
+func newPage(stats pool.Stats, states []topics.State, troubles []trouble) Page {
 	s := Page{Consumers: []consumerStatus{}, Waiting: stats.Waiting}
 	for _, c := range stats.Consumers {
 		cs := consumerStatus{
@@ -68,6 +75,9 @@ func newPage(stats pool.Stats, states []topics.State) Page {
 		if t.Err != nil {
 			s.Failing = append(s.Failing, failingTopic{t.Name, t.Since, t.Err.Error()})
 		}
+	}
+	for _, t := range troubles {
+		s.Trouble = append(s.Trouble, troubledTopic{t.topic, t.err.Error()})
 	}
 	return s
 }

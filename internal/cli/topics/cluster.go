@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/backoff"
+	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/kafka"
 )
 
@@ -88,6 +89,17 @@ func (c *Cluster) list(ctx context.Context, s Selection) (names []string, maxAge
 	}
 	slices.Sort(names)
 	return names, maxAge, nil
+}
+
+// Source returns a topic as a sink knows it, and its partitions.
+func (c *Cluster) Source(ctx context.Context, topic string) (src chain.Source, partitions []int32, err error) {
+	err = c.ask(ctx, func(ctx context.Context, client *kgo.Client) error {
+		all, err := kadm.NewClient(client).Metadata(ctx, topic)
+		found := all.Topics[topic]
+		src, partitions = chain.Source{ClusterID: all.Cluster, Topic: topic, TopicID: kafka.TopicIDString(found.ID)}, found.Partitions.Numbers()
+		return errors.Join(err, found.Err)
+	})
+	return src, partitions, err
 }
 
 // Committed returns the partitions for which the group has a commit, by topic.

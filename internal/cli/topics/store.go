@@ -1,6 +1,7 @@
 package topics
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ type Storer struct {
 	Limit   context.Context    // ends the assignments at once, without publishing what is open
 	Cluster *Cluster
 	Log     *slog.Logger
+	Started func(topic string, task *segment.Task)
 
 	mu     sync.Mutex
 	totals map[string]Total
@@ -64,7 +66,8 @@ func (s *Storer) Store(stop context.Context, topic string, healthy func()) error
 			t.Rows, t.Segments = t.Rows+info.Rows, t.Segments+1
 			t.Errors, t.NewFields = t.Errors+info.Errors, t.NewFields+info.NewFields
 		})
-		s.Log.Debug("published", "segment", info.Name, "rows", info.Rows)
+		name := cmp.Or(info.Name, fmt.Sprintf("%s, partition %d, offsets %d to %d", topic, info.Partition, info.Start, info.End))
+		s.Log.Debug("published", "segment", name, "rows", info.Rows)
 		if healthy != nil {
 			healthy()
 		}
@@ -109,6 +112,7 @@ func (s *Storer) Store(stop context.Context, topic string, healthy func()) error
 // carryOut runs an assignment, and watches for health that no segment would show.
 func (s *Storer) carryOut(a segment.Assignment, healthy func()) (segment.Reason, error) {
 	task, began := s.Builder.Start(s.Limit, a), time.Now()
+	s.Started(a.Key.Topic, task)
 	running, done := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() {

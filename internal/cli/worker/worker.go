@@ -25,6 +25,7 @@ const remembered = 1024
 type Config struct {
 	Pool    *pool.Pool
 	Builder *segment.Builder
+	Started func(topic string, task *segment.Task) // if set, it is told of each task
 	Cluster string
 	Group   string // for lines that name none
 
@@ -192,6 +193,9 @@ func (w *worker) start(j *job) (wait func() (segment.Result, error)) {
 			ctx = groups.Named(ctx)
 		}
 		j.task = w.Builder.Start(ctx, j.plan)
+		if w.Started != nil {
+			w.Started(j.plan.Key.Topic, j.task)
+		}
 		return j.task.Wait
 	}
 	these := j.partitions
