@@ -21,15 +21,28 @@ type kafkaFlags struct {
 }
 
 func (f *kafkaFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&f.Brokers, "brokers", "b", "", "the bootstrap list, `HOST:PORT,...`")
+	f.registerSettings(cmd)
+}
+
+// registerSettings is enough for a command that needs no broker, but may need a registry's login.
+func (f *kafkaFlags) registerSettings(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	f.flags = flags
-	flags.StringVarP(&f.Brokers, "brokers", "b", "", "the bootstrap list, `HOST:PORT,...`")
 	flags.StringVarP(&f.File, "config", "F", "", "a `FILE` of client settings, as kcat or the Java tools read it")
 	flags.StringArrayVarP(&f.Pairs, "set", "X", nil, "a client setting, `KEY=VALUE`; give secrets in the environment, as KLEASE_SASL_PASSWORD")
 }
 
 // load reads the settings, which must name the brokers.
 func (f *kafkaFlags) load(log *slog.Logger) (*settings.Settings, error) {
+	s, err := f.loadSettings(log)
+	if err == nil && s.Brokers == "" {
+		return nil, wrongf("no brokers: give -b, or bootstrap.servers in the settings")
+	}
+	return s, err
+}
+
+func (f *kafkaFlags) loadSettings(log *slog.Logger) (*settings.Settings, error) {
 	f.Environ, f.Log = os.Environ(), log
 	// Load reads these two variables itself, so that -X on the command line beats them.
 	src := f.Sources
@@ -44,9 +57,6 @@ func (f *kafkaFlags) load(log *slog.Logger) (*settings.Settings, error) {
 	}
 	for _, warning := range s.Warnings {
 		log.Warn(warning)
-	}
-	if s.Brokers == "" {
-		return nil, wrongf("no brokers: give -b, or bootstrap.servers in the settings")
 	}
 	return s, nil
 }

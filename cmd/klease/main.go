@@ -1,4 +1,4 @@
-// Command klease stores Kafka topics exactly once, as Parquet or JSON Lines, in a folder or on S3.
+// Command klease stores Kafka topics exactly once, as Parquet, JSON Lines or Iceberg tables, in a folder or on S3.
 // Start with "klease demo".
 package main
 
@@ -76,7 +76,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "klease",
 		Short: "Store Kafka topics exactly once, with consumers that outlive their tasks",
-		Long: `klease stores Kafka topics exactly once, as Parquet or JSON Lines, in a folder or on S3.
+		Long: `klease stores Kafka topics exactly once, as Parquet, JSON Lines or Iceberg tables, in a folder or on S3.
 
 Results go to standard output, logs and progress to standard error. SIGTERM or SIGINT seals,
 publishes, commits and leaves the group; a second one stops at once.
@@ -98,7 +98,7 @@ Every flag can come from the environment, as KLEASE_FORMAT does for --format. Th
 	}
 	logging.register(root)
 	for _, cmd := range []*cobra.Command{
-		a.demoCommand(), a.runCommand(), a.workerCommand(), a.schemaCommand(),
+		a.demoCommand(), a.runCommand(), a.workerCommand(), a.copyCommand(), a.schemaCommand(),
 		a.lsCommand(), a.catCommand(), a.verifyCommand(), a.pruneCommand(), a.replayCommand(), versionCommand(),
 	} {
 		work, checkArgs := cmd.RunE, cmd.Args
