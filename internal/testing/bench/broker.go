@@ -63,24 +63,33 @@ func (t *topic) String() string { return fmt.Sprintf("%d B", t.size) }
 
 // topic returns one with this many records, times -scale, which it fills on first use.
 func (b *bench) topic(ctx context.Context, size, records int) (*topic, error) {
-	records = int(float64(records)*b.scale) / partitions * partitions
+	records = b.scaled(records)
 	id := fmt.Sprint(size, "-", records)
 	if t := b.topics[id]; t != nil {
 		return t, nil
 	}
+	// A prime number of them, so that a partition sees all before any repeats, far beyond a codec's window.
+	return b.fill(ctx, id, size, records, events(min(records, 50_021), size))
+}
+
+// scaled applies -scale, and gives every partition as many records.
+func (b *bench) scaled(records int) int {
+	return int(float64(records)*b.scale) / partitions * partitions
+}
+
+// fill deals records to a new topic's partitions, going round the samples. They are kept however old their timestamps are.
+func (b *bench) fill(ctx context.Context, id string, size, records int, samples []kgo.Record) (*topic, error) {
 	t := &topic{name: fmt.Sprintf("bench-%d-%s", time.Now().Unix(), id), size: size, records: records}
 	client, err := b.client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(128<<10), kgo.ProducerLinger(50*time.Millisecond))
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	if _, err := kadm.NewClient(client).CreateTopic(ctx, partitions, -1, nil, t.name); err != nil {
+	if _, err := kadm.NewClient(client).CreateTopic(ctx, partitions, -1, map[string]*string{"retention.ms": new("-1")}, t.name); err != nil {
 		return nil, err
 	}
 	b.topics[id] = t
 
-	// A prime number of them, so that a partition sees all before any repeats, far beyond a codec's window.
-	samples := events(min(records, 50_021), size)
 	var failure atomic.Pointer[error]
 	for i := range records {
 		r := samples[i%len(samples)]

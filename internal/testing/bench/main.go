@@ -68,7 +68,7 @@ func main() {
 func run() (err error) {
 	b := &bench{topics: map[string]*topic{}}
 	brokers := flag.String("brokers", "", "an Apache Kafka to use, in place of kfake")
-	only := flag.String("only", "", "the measures to take, of "+names(b.measures())+" (default all), or spark")
+	only := flag.String("only", "", "the measures to take, of "+names(b.measures())+" (default all), or spark or connect")
 	baseline := flag.String("baseline", "", "measure beside the klease in this `folder`, and not beside the peers")
 	chart := flag.String("chart", "", "write the ratios to this SVG `file`")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
@@ -79,6 +79,7 @@ func run() (err error) {
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of records")
 	flag.StringVar(&b.filter, "contender", "", "run only contenders with this in their names, for profiling")
 	flag.StringVar(&b.restartBroker, "restart-broker", "", "a shell `command` that restarts the broker of -brokers, for the measure restarts")
+	flag.StringVar(&b.connectJava, "connect-java", "-Xms256m -Xmx2g -XX:+UseParallelGC", "the `options` of the JVM, for the measure connect")
 	flag.Parse()
 	if *serve {
 		return serveKfake()
@@ -96,8 +97,8 @@ func run() (err error) {
 		return b.embedded(ctx, flag.Args())
 	}
 	measures := b.measures()
-	if *only != "" { // It installs Spark and takes minutes, so it must be asked for by name.
-		measures = append(measures, measure{"spark", b.spark})
+	if *only != "" { // These install a peer and take minutes, so they must be asked for by name.
+		measures = append(measures, measure{"spark", b.spark}, measure{"connect", b.connect})
 	}
 	if *baseline != "" {
 		var stopSides func()

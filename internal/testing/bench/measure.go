@@ -25,6 +25,7 @@ type bench struct {
 	report  report
 
 	restartBroker string // a shell command
+	connectJava   string // options, with spaces between them
 }
 
 // figures are one run's results, by unit.

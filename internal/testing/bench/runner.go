@@ -20,14 +20,21 @@ type runner struct {
 }
 
 func startRunner(ctx context.Context, command func(listen string) *exec.Cmd) (runner, error) {
-	free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	addr, err := freeAddress(ctx)
 	if err != nil {
 		return runner{}, err
 	}
-	r := runner{addr: free.Addr().String()}
-	r.cmd = command(r.addr)
+	r := runner{cmd: command(addr), addr: addr}
 	r.cmd.Stderr = os.Stderr
-	return r, errors.Join(free.Close(), r.cmd.Start())
+	return r, r.cmd.Start()
+}
+
+func freeAddress(ctx context.Context) (string, error) {
+	free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return free.Addr().String(), free.Close()
 }
 
 var rowsRead = regexp.MustCompile(`(?m)^klease_rows_read_total (\S+)$`)

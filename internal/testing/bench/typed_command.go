@@ -48,8 +48,13 @@ func (b *bench) store(ctx context.Context, c command, t *topic, flags ...string)
 	if err := os.RemoveAll(c.out()); err != nil {
 		return nil, err
 	}
+	return b.runToEnd(ctx, c, t, append([]string{"--out", c.out()}, flags...)...)
+}
+
+// runToEnd is store for flags that say where the records go.
+func (b *bench) runToEnd(ctx context.Context, c command, t *topic, flags ...string) (figures, error) {
 	key := b.key(t)
-	args := []string{"run", "-b", key.Cluster, "-t", key.Topic, "-G", strings.TrimPrefix(key.Group, "^"), "--out", c.out(), "--exit-at-end", "--log-level", "error"}
+	args := []string{"run", "-b", key.Cluster, "-t", key.Topic, "-G", strings.TrimPrefix(key.Group, "^"), "--exit-at-end", "--log-level", "error"}
 	return runChild(exec.CommandContext(ctx, c.program(), append(args, flags...)...))
 }
 
@@ -71,20 +76,23 @@ func watchChild(cmd *exec.Cmd, interval time.Duration) (figures, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	var peakKiB float64
-	stop := every(interval, func() {
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-		var kiB float64
-		if _, mark, ok := strings.Cut(string(status), "VmHWM:"); ok {
-			_, _ = fmt.Sscan(mark, &kiB)
-		}
-		peakKiB = max(peakKiB, kiB)
-	})
+	var peak float64
+	stop := every(interval, func() { peak = max(peak, peakRSSOf(cmd.Process.Pid)) })
 	err := cmd.Wait()
 	took := time.Since(began)
 	stop()
 	used := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-	return figures{seconds: took.Seconds(), cpuSeconds: used.Seconds(), peakRSS: peakKiB / 1024}, err
+	return figures{seconds: took.Seconds(), cpuSeconds: used.Seconds(), peakRSS: peak}, err
+}
+
+// peakRSSOf returns the most MiB that a running process has held so far.
+func peakRSSOf(pid int) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	var kiB float64
+	if _, mark, ok := strings.Cut(string(status), "VmHWM:"); ok {
+		_, _ = fmt.Sscan(mark, &kiB)
+	}
+	return kiB / 1024
 }
 
 // perMillion turns a child's figures into those for each of so many records.

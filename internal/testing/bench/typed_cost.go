@@ -15,8 +15,19 @@ var event = field{kind: "record", fields: []field{
 
 // eventFlags are for typed columns of events, which carry no schema ID.
 func (c command) eventFlags() ([]string, error) {
-	file := filepath.Join(c.dir, "event.json")
-	return typedFlags("--schema", file), os.WriteFile(file, []byte(event.jsonSchema()), 0o600)
+	file, err := c.eventSchema()
+	return typedFlags("--schema", file), err
+}
+
+// eventTableFlags are for the same columns in an Iceberg table.
+func (c command) eventTableFlags() ([]string, error) {
+	file, err := c.eventSchema()
+	return []string{"--format", "iceberg", "--on-undecodable", "stop", "--schema", file}, err
+}
+
+func (c command) eventSchema() (file string, _ error) {
+	file = filepath.Join(c.dir, "event.json")
+	return file, os.WriteFile(file, []byte(event.jsonSchema()), 0o600)
 }
 
 // typedCost runs the command on topics of JSON, raw and typed.

@@ -229,7 +229,7 @@ func (c codec) samples(f field, n int) (values [][]byte, _ error) {
 
 // withValues runs work on a topic of so many records, times -scale, that take the values in turn.
 func (b *bench) withValues(ctx context.Context, values [][]byte, records int, work func(*topic) error, opts ...kgo.Opt) error {
-	t := &topic{name: fmt.Sprint("bench-typed-", time.Now().UnixNano()), records: int(float64(records)*b.scale) / partitions * partitions}
+	t := &topic{name: fmt.Sprint("bench-typed-", time.Now().UnixNano()), records: b.scaled(records)}
 	client, err := b.client(append([]kgo.Opt{
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(128 << 10), kgo.ProducerLinger(50 * time.Millisecond),
 	}, opts...)...)
