@@ -118,6 +118,7 @@ func (b *bench) beside(ctx context.Context, baseline string) (_ []measure, stop 
 		compare("acquire", 0, small, nanos),
 		compare("parquet", topicRecords, both, rate, cpu, fileBytes),
 		{"typed", func(ctx context.Context) error { return b.typedBeside(ctx, baseline) }},
+		{"command", func(ctx context.Context) error { return b.commandBeside(ctx, baseline) }},
 		compare("idle", int(2*partitions/b.scale), small),
 	}, func() { old.stop(); current.stop() }, nil
 }

@@ -36,6 +36,10 @@ func (b *bench) measures() []measure {
 		{"schemaids", b.schemaIDs},
 		{"arrays", b.arrays},
 		{"deepproto", b.deepProto},
+		{"tablecost", b.tableCost},
+		{"tablememory", b.tableMemory},
+		{"tableage", b.tableAge},
+		{"tablerivals", b.tableRivals},
 		{"latency", b.latency},
 		{"watch", b.watcherLatency},
 		{"watchcost", b.watcherCost},
@@ -75,6 +79,7 @@ func run() (err error) {
 	serve := flag.Bool("serve", false, "be the kfake process")
 	first := flag.String("first-record", "", "be the process that reads one record of this `topic`")
 	embedded := flag.Bool("embedded", false, "be a process that stores a topic with the library")
+	shift := flag.String("shift", "", "be a process that commits to a table, as this `JSON` says")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often each contender runs, after once to warm up")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of records")
 	flag.StringVar(&b.filter, "contender", "", "run only contenders with this in their names, for profiling")
@@ -95,6 +100,8 @@ func run() (err error) {
 		return b.firstRecord(ctx, *first)
 	case *embedded:
 		return b.embedded(ctx, flag.Args())
+	case *shift != "":
+		return workShift(ctx, *shift)
 	}
 	measures := b.measures()
 	if *only != "" { // These install a peer and take minutes, so they must be asked for by name.
