@@ -26,6 +26,9 @@ func (u *upload) abandon() {
 // them if the object exists, for then none can succeed. That needs no clock and harms no live writer. It finds
 // what a killed process left, since the next segment of a chain has the same name whoever writes it.
 func (u *upload) findOthers() (sweep func(exists bool)) {
+	if u.uniqueNames {
+		return func(bool) {}
+	}
 	ctx, cancel := u.cleanUpContext()
 	found := make(chan *s3.ListMultipartUploadsOutput, 1)
 	go func() {

@@ -31,6 +31,9 @@ func (s *store) Create(ctx context.Context, name string, write func(io.Writer) e
 	if !validName(name) {
 		return s.verdict("create", u.key, fs.ErrInvalid)
 	}
+	if err := s.checkKey(ctx); err != nil {
+		return s.fail("create", u.key, err)
+	}
 	defer u.abandon()
 
 	// u.err outranks write's error, which only repeats it or, worse, is nil.
@@ -154,7 +157,7 @@ func (u *upload) sendPart(body []byte) error {
 // some honour it only for single requests. It tries to overwrite a tiny object that is kept for the purpose.
 func (u *upload) checkMultipart() error {
 	key := u.prefix + probeName
-	if u.key == key || u.multipartChecked.Load() {
+	if u.key == key || u.uniqueNames || u.multipartChecked.Load() {
 		return nil
 	}
 	probe := &upload{store: u.store, ctx: u.ctx, key: key, buffer: []byte("klease checks with this object that it cannot be overwritten.\n")}

@@ -22,7 +22,7 @@ func (s *store) Open(ctx context.Context, name string) (segment.File, error) {
 		return nil, s.verdict("open", key, fs.ErrInvalid)
 	}
 	head, err := s.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucket, Key: &key})
-	if status(err) == http.StatusNotFound {
+	if status(err) == http.StatusNotFound && !s.uniqueNames {
 		// A missing bucket gives the same answer.
 		if err = s.probe(ctx); err == nil {
 			return nil, s.verdict("open", key, fs.ErrNotExist)
@@ -31,6 +31,9 @@ func (s *store) Open(ctx context.Context, name string) (segment.File, error) {
 		// The answer to a HEAD request has no body to say what is wrong.
 		if getErr := (&file{ctx: ctx, store: s, key: key}).fill(make([]byte, 1), 0); status(getErr) == status(err) {
 			err = getErr
+		}
+		if _, missing := errors.AsType[*types.NoSuchKey](err); missing {
+			return nil, s.verdict("open", key, fs.ErrNotExist)
 		}
 	}
 	if err != nil {

@@ -17,9 +17,12 @@ func (s *store) encryption() types.ServerSideEncryption {
 	return types.ServerSideEncryptionAwsKms
 }
 
-// checkKey begins an upload and aborts it, which stores nothing. Without that, a wrong key would
+// checkKey begins an upload and aborts it, once, which stores nothing. Without that, a wrong key would
 // show only at the first segment, and a server that ignores the key would never show.
 func (s *store) checkKey(ctx context.Context) error {
+	if s.kmsKey == nil || s.keyChecked.Load() {
+		return nil
+	}
 	u := &upload{store: s, ctx: ctx, key: s.prefix + probeName}
 	started, err := s.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{
 		Bucket: &u.bucket, Key: &u.key, ServerSideEncryption: s.encryption(), SSEKMSKeyId: s.kmsKey,
@@ -33,5 +36,6 @@ func (s *store) checkKey(ctx context.Context) error {
 	if err == nil && started.ServerSideEncryption != s.encryption() && part.ServerSideEncryption != s.encryption() {
 		return permanent{errors.New("the server does not confirm that it encrypts with the KMS key")}
 	}
+	s.keyChecked.Store(err == nil)
 	return err
 }

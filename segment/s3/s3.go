@@ -55,6 +55,11 @@ type Config struct {
 	// KMSKey is the ID, ARN or alias of the KMS key with which the server encrypts each new file.
 	// Opening fails unless the key can be used for that. The default is the bucket's own encryption.
 	KMSKey string
+
+	// UniqueNames is for a writer that never uses a name twice, as in a table of a catalog. Only List then needs the right to list.
+	// Opening makes no request, and KMSKey is checked at the first Create. Nothing checks that the server keeps rivals
+	// apart, and no killed process's upload is aborted. It is not for a folder of segments.
+	UniqueNames bool
 }
 
 // Open is the function [Open] with these settings.
@@ -75,10 +80,15 @@ func (c Config) New(ctx context.Context, client *s3.Client, location string) (se
 	if err != nil {
 		return nil, err
 	}
+	if c.KMSKey != "" {
+		s.kmsKey = &c.KMSKey
+	}
+	if s.uniqueNames = c.UniqueNames; s.uniqueNames {
+		return s, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	if err = s.probe(ctx); err == nil && c.KMSKey != "" {
-		s.kmsKey = &c.KMSKey
+	if err = s.probe(ctx); err == nil {
 		err = s.checkKey(ctx)
 	}
 	if err != nil {
@@ -93,7 +103,9 @@ type store struct {
 	prefix string  // empty, or ends in a slash
 	kmsKey *string // nil for none
 
-	multipartChecked atomic.Bool
+	uniqueNames bool
+
+	keyChecked, multipartChecked atomic.Bool
 }
 
 // Location returns the store's URL. A bucket is the same from every host.
