@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/klease-io/klease/internal/iceberg/meta"
+	"github.com/klease-io/klease/internal/iceberg/rest"
 	"github.com/klease-io/klease/internal/iceberg/warehouse"
 	"github.com/klease-io/klease/internal/storage/files"
 )
@@ -37,7 +38,7 @@ func (c Config) Open() (meta.Catalog, error) {
 	case (c.Store == nil) == (c.Catalog == ""):
 		return nil, errors.New("the Config needs a Store or a Catalog, and not both")
 	case c.Store == nil:
-		return nil, errors.New("a REST catalog cannot be used yet")
+		return rest.New(rest.Config{URL: c.Catalog, Namespace: c.Namespace, Settings: c.Settings, ReadOnly: c.ReadOnly, Log: log})
 	case c.Namespace != "" || len(c.Settings) > 0:
 		return nil, errors.New("a Namespace and Settings are for a Catalog, and the Config has a Store")
 	case !ours:
