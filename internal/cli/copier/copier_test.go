@@ -1,13 +1,20 @@
 package copier
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
+	"runtime"
+	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/klease-io/klease/internal/chain"
+	"github.com/klease-io/klease/internal/storage/tally"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/jsonl"
@@ -168,4 +175,35 @@ func TestRefusedRightsAndAChainThatGoesBackEndTheCopy(t *testing.T) {
 	}
 	_, err = a.copyTo(sink)
 	kt.Says(t, err, "has gone back from offset 2 to 1")
+}
+
+// A oneCommitSink lets no Publish return until all the segments that it awaits are encoded.
+type oneCommitSink struct {
+	memorySink
+	awaited   atomic.Int32
+	committed chan struct{}
+}
+
+func (s *oneCommitSink) Publish(ctx context.Context, _ segment.Info, _ iter.Seq2[*kgo.Record, error]) error {
+	tally.QueueOf(ctx).Encoded()
+	if s.awaited.Add(-1) == 0 {
+		close(s.committed)
+	}
+	select {
+	case <-s.committed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func TestMorePartitionsThanSlotsCanShareACommit(t *testing.T) {
+	a, sink, n := newArchive(t), &oneCommitSink{committed: make(chan struct{})}, int32(runtime.GOMAXPROCS(0)+10)
+	sink.awaited.Store(n)
+	for partition := range n {
+		info := infoOf(0, 1)
+		info.Partition = partition
+		a.add(info, 0)
+	}
+	a.mustCopyTo(sink, fmt.Sprintf("%d rows in %[1]d segments", n))
 }

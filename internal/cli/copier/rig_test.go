@@ -25,7 +25,7 @@ import (
 	"github.com/klease-io/klease/segment/parquet"
 )
 
-// An archive is a folder that has partition 0 of the topic t.
+// An archive is a folder of the topic t. Most tests give it only partition 0.
 type archive struct {
 	t      *testing.T
 	dir    string
@@ -48,11 +48,12 @@ func infoOf(start, end int64, skipped ...segment.Range) segment.Info {
 
 // add writes a segment with a record of ten bytes at each of the offsets, which are its timestamp too.
 func (a *archive) add(info segment.Info, offsets ...int64) {
-	info.Name, info.Rows = a.name(info.Start), max(info.Rows, int64(len(offsets)))
+	info.Name = layout.Place{Topic: "t", Partition: info.Partition, Start: info.Start, Extension: a.format.Extension()}.Name()
+	info.Rows = max(info.Rows, int64(len(offsets)))
 	kt.Must(a.t, a.store.Create(a.t.Context(), info.Name, func(w io.Writer) error {
 		return a.format.Write(a.t.Context(), w, info, func(yield func(*kgo.Record, error) bool) {
 			for _, offset := range offsets {
-				if !yield(&kgo.Record{Offset: offset, Timestamp: time.UnixMilli(offset), Value: fmt.Appendf(nil, "%010d", offset)}, nil) {
+				if !yield(&kgo.Record{Partition: info.Partition, Offset: offset, Timestamp: time.UnixMilli(offset), Value: fmt.Appendf(nil, "%010d", offset)}, nil) {
 					return
 				}
 			}
