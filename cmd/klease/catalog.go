@@ -64,7 +64,7 @@ func catalogSettings(given []string) (map[string]string, error) {
 		if !settingKey.MatchString(key) || strings.Trim(value, "=") == "" {
 			return nil, wrongf("--catalog-set: setting %d of %d is not KEY=VALUE; it is not shown, since it may be a secret", i+1, len(given))
 		}
-		settings[key] = value
+		settings[strings.ToLower(key)] = value
 	}
 	return settings, nil
 }

@@ -9,9 +9,11 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/klease-io/klease/internal/cli/printable"
 	"github.com/klease-io/klease/internal/cli/shutdown"
@@ -97,6 +99,14 @@ Every flag can come from the environment, as KLEASE_FORMAT does for --format. Th
 		},
 	}
 	logging.register(root)
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		// With too few or too many dashes, pflag would quote the whole word, whose value may be a secret.
+		if errors.As(err, new(*pflag.NotExistError)) || errors.As(err, new(*pflag.InvalidSyntaxError)) {
+			name, _, _ := strings.Cut(err.Error(), "=")
+			return errors.New(name)
+		}
+		return err
+	})
 	for _, cmd := range []*cobra.Command{
 		a.demoCommand(), a.runCommand(), a.workerCommand(), a.copyCommand(), a.schemaCommand(),
 		a.lsCommand(), a.catCommand(), a.verifyCommand(), a.pruneCommand(), a.replayCommand(), versionCommand(),

@@ -32,7 +32,7 @@ func (f *outputFlags) parsed() (out ingest.Output, err error) {
 	case catalog && out.Location != "":
 		return out, wrongf("give --out or --catalog, not both: a catalog says where its tables are")
 	case catalog && out.KMSKey != "":
-		return out, wrongf("--s3-kms-key needs --out s3://BUCKET/PREFIX; with --catalog, give the bucket a default key")
+		return out, wrongf("--s3-kms-key needs --out s3://BUCKET/PREFIX; with --catalog, give --catalog-set s3.sse.key=KEY")
 	case !catalog && out.Location == "" && out.Format.IsTable():
 		return out, wrongf("no output: give --out, or --catalog and --namespace")
 	case !catalog && out.Location == "":
