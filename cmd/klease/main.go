@@ -110,6 +110,7 @@ Every flag can come from the environment, as KLEASE_FORMAT does for --format. Th
 	for _, cmd := range []*cobra.Command{
 		a.demoCommand(), a.runCommand(), a.workerCommand(), a.copyCommand(), a.schemaCommand(),
 		a.lsCommand(), a.catCommand(), a.verifyCommand(), a.pruneCommand(), a.replayCommand(), versionCommand(),
+		a.compactCommand(),
 	} {
 		work, checkArgs := cmd.RunE, cmd.Args
 		cmd.Args = func(cmd *cobra.Command, args []string) error {

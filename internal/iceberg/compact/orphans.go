@@ -81,7 +81,7 @@ func (j Job) findOrphans(ctx context.Context) (*meta.Table, []string, error) {
 	}
 	var now time.Time // by the store's clock, in case this machine's is days ahead
 	err = j.read(ctx, func(t *meta.Table) (err error) {
-		if err = strike(t); err == nil {
+		if err = strike(t); err == nil && t.Current() != nil {
 			_, now, err = t.Files.Stat(ctx, t.Current().ManifestList)
 		}
 		return err
