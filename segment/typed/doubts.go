@@ -28,8 +28,8 @@ func (f *Format) warnOfDoubts(w *writer) {
 			f.warnOnce(w.topic, "no record of a segment had a field that is to be omitted; is its path right?", slog.String("field", o.path))
 		}
 		name := o.path[strings.LastIndexByte(o.path, '.')+1:]
-		for _, c := range w.file.Columns() {
-			for _, path := range namesakes(c.Field, c.Field.Name, name) {
+		for _, field := range w.fields {
+			for _, path := range namesakes(field, field.Name, name) {
 				f.warnOnce(w.topic, "a field is stored that has the name of one that is omitted; should it be omitted too?", slog.String("field", path))
 			}
 		}

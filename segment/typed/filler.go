@@ -25,13 +25,15 @@ const (
 // A filler decodes one segment's values, or its keys, into their columns.
 type filler struct {
 	schemas  *schemas
-	shape    table.Shape
+	bind     binder
 	columns  []*columns.Column
 	undo     func() // takes back what they were given for the open row
 	bindings map[*schema.Decoder]*binding
 	bound    *binding // the latest
 	row      *table.Row
 	latest   filled
+
+	conflicts []error // of the parts of values that a table's columns did not hold
 
 	maxBindings int // each takes memory for every column
 
@@ -60,15 +62,30 @@ type filled struct {
 	omits          bool // its schema has an omitted field
 }
 
-func newFiller(s *schemas, shape table.Shape, cols []*columns.Column, undo func()) *filler {
-	return &filler{
-		schemas: s, shape: shape, columns: cols, undo: undo, erased: map[omission]bool{},
-		bindings: map[*schema.Decoder]*binding{}, row: idleRows.Get().(*table.Row),
-		maxBindings: maxBound / max(1, shape.Leaves()),
+// newFiller returns nil for keys that are not decoded.
+func newFiller(s *schemas, forTable bool) *filler {
+	if s == nil {
+		return nil
 	}
+	f := &filler{schemas: s, erased: map[omission]bool{}, bindings: map[*schema.Decoder]*binding{}, row: idleRows.Get().(*table.Row)}
+	f.row.ForTable = forTable
+	return f
+}
+
+// aim gives the filler the columns of a file.
+func (f *filler) aim(cols []*columns.Column, undo func(), bind binder) {
+	leaves := 1
+	for _, c := range cols {
+		leaves += c.Leaves()
+	}
+	clear(f.bindings)
+	f.columns, f.undo, f.bind, f.bound, f.conflicts, f.maxBindings = cols, undo, bind, nil, nil, maxBound/leaves
 }
 
 func (f *filler) release() {
+	if f == nil {
+		return
+	}
 	if f.row.Unknown = (datum.Unknown{}); f.row.Size() <= maxIdleRow {
 		idleRows.Put(f.row)
 	}
@@ -98,7 +115,7 @@ func (f *filler) fill(r *kgo.Record) bool {
 	row, v := f.row, &f.latest
 	v.schemaID, v.err, v.failed, v.extra, v.rounded, v.omits = m.number, nil, false, row.Extra, row.Rounded, f.bound.omits
 	if row.Faulted() {
-		v.err = row.Faults(m.decoder.Plan.Type())
+		v.err, f.conflicts = row.Faults(m.decoder.Plan.Type()), append(f.conflicts, row.Conflicts...)
 	}
 	v.whole, f.guessed = v.err == nil && !row.Extra && !row.Partial && !row.Rounded, f.guessed || m.guessed
 	return true
@@ -126,7 +143,7 @@ func (f *filler) bindingOf(d *schema.Decoder) *binding {
 		if len(f.bindings) >= f.maxBindings {
 			clear(f.bindings)
 		}
-		b = &binding{decoder: d, Binding: f.shape.Bind(d.Plan.Type(), f.columns), omits: f.schemas.omit.In(d.Plan.Type())}
+		b = &binding{decoder: d, Binding: f.bind(f.schemas, d, f.columns), omits: f.schemas.omit.In(d.Plan.Type())}
 		if json, ok := d.Plan.(*jsonplan.Plan); ok && len(f.schemas.omit) == 0 {
 			b.shortcut = json.Shortcut(b.Binding)
 		}

@@ -151,8 +151,8 @@ func (s *schemas) decoders() (all []*schema.Decoder) {
 	if len(s.used) == 0 && s.matcher != nil && s.matcher.file != nil {
 		return []*schema.Decoder{s.matcher.file}
 	}
-	slices.SortStableFunc(s.used, func(a, b match) int { return cmp.Or(cmp.Compare(a.number, b.number), frame.Compare(a.id, b.id)) })
-	for _, m := range s.used {
+	byID := func(a, b match) int { return cmp.Or(cmp.Compare(a.number, b.number), frame.Compare(a.id, b.id)) }
+	for _, m := range slices.SortedStableFunc(slices.Values(s.used), byID) {
 		all = append(all, m.decoder)
 	}
 	return all

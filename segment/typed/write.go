@@ -17,6 +17,7 @@ import (
 	"github.com/klease-io/klease/internal/storage/tally"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/typed/internal/frame"
+	"github.com/klease-io/klease/segment/typed/internal/schema"
 	"github.com/klease-io/klease/segment/typed/internal/table"
 )
 
@@ -27,6 +28,7 @@ type writer struct {
 	cfg          *Config
 	topic        string
 	file         *recordfile.Writer
+	fields       []columns.Field // the file's, without Kafka's
 	values, keys *filler         // keys may be nil
 	keyGroup     *columns.Column // nil if no key has a schema
 	outcome      outcome
@@ -40,21 +42,13 @@ func (f *Format) write(ctx context.Context, out io.Writer, info segment.Info, re
 		return err
 	}
 	defer w.release()
-	for r, err := range records {
-		if err == nil {
-			err = w.add(ctx, r)
-		}
-		if err != nil {
-			return err
-		}
+	defer w.file.Release()
+	if err := w.addAll(ctx, records); err != nil {
+		return err
 	}
 
 	_, told := tally.In(ctx)
-	w.outcome.fitted, w.outcome.newNames = w.values.fitted, newNames(w.values, "")
-	if w.keys != nil {
-		w.outcome.newNames = append(w.outcome.newNames, newNames(w.keys, recordfile.KeyFields+".")...)
-	}
-	if told.FirstValues && !f.cfg.KeepUndecodable && !f.warnings.hasDecoded(info.Topic) {
+	if w.sumUp(); f.mustDecode(told, info.Topic) {
 		if err := w.outcome.checkSomethingFits(info.Topic, f.cfg); err != nil {
 			return err
 		}
@@ -63,26 +57,48 @@ func (f *Format) write(ctx context.Context, out io.Writer, info segment.Info, re
 	if err := w.file.Close(ctx, info); err != nil {
 		return err
 	}
-	f.warnings.report(f.cfg.Logger, info.Topic, w.outcome, f.registry != nil)
-	f.warnOfDoubts(w)
-	told.Errors, told.NewFields, told.Decoded = info.Errors, info.NewFields, w.values.fitted
+	f.report(w, told)
 	told.Columns, err = w.file.Summary()
 	return err
 }
 
-// newWriter learns the records' schemas, and begins a file with their columns.
-func (f *Format) newWriter(ctx context.Context, out io.Writer, topic string, records iter.Seq2[*kgo.Record, error]) (*writer, error) {
-	values, err := f.schemasOf(ctx, frame.Value, topic)
-	if err != nil {
-		return nil, err
+// mustDecode reports whether a segment is refused if none of its values fits.
+func (f *Format) mustDecode(told *tally.Tally, topic string) bool {
+	return told.FirstValues && !f.cfg.KeepUndecodable && !f.warnings.hasDecoded(topic)
+}
+
+// sumUp completes the outcome, after the last record.
+func (w *writer) sumUp() {
+	w.outcome.fitted, w.outcome.newNames = w.values.fitted, newNames(w.values, "")
+	if w.keys != nil {
+		w.outcome.newNames = append(w.outcome.newNames, newNames(w.keys, recordfile.KeyFields+".")...)
 	}
-	keys, err := f.schemasOf(ctx, frame.Key, topic)
+}
+
+// report is for a segment that has been written.
+func (f *Format) report(w *writer, told *tally.Tally) {
+	f.warnings.report(f.cfg.Logger, w.topic, w.outcome, f.registry != nil)
+	f.warnOfDoubts(w)
+	told.Errors, told.NewFields, told.Decoded = w.outcome.errors, w.outcome.extra, w.values.fitted
+}
+
+// learn finds the schemas of the records' values and, unless keys is nil, of their keys.
+func (f *Format) learn(ctx context.Context, topic string, records iter.Seq2[*kgo.Record, error]) (values, keys *schemas, err error) {
+	if values, err = f.schemasOf(ctx, frame.Value, topic); err == nil {
+		keys, err = f.schemasOf(ctx, frame.Key, topic)
+	}
 	if err == nil {
 		err = learn(records, values, keys)
 	}
 	if err == nil {
 		err = f.checkOmitted(ctx, topic, values, keys)
 	}
+	return values, keys, err
+}
+
+// newWriter learns the records' schemas, and begins a file with their columns.
+func (f *Format) newWriter(ctx context.Context, out io.Writer, topic string, records iter.Seq2[*kgo.Record, error]) (*writer, error) {
+	values, keys, err := f.learn(ctx, topic, records)
 	if err != nil {
 		return nil, err
 	}
@@ -103,22 +119,38 @@ func (f *Format) newWriter(ctx context.Context, out io.Writer, topic string, rec
 			keyFields = told.KeyFields
 		}
 	}
-	own := len(fields)
 	if len(keyFields) > 0 {
 		fields = append(fields, columns.Field{Name: recordfile.KeyFields, Type: columns.Group, Children: keyFields})
 	}
 	if w.file, err = recordfile.NewWriter(out, w.layout(), fields, parquetfile.Compression(f.cfg.Compression)); err != nil {
 		return nil, err
 	}
-	w.values = newFiller(values, valueShape, w.file.Columns()[:own], w.file.UndoRow) // They come first in a row.
-	switch {
-	case len(fields) > own:
-		w.keyGroup = w.file.Columns()[own]
-		w.keys = newFiller(keys, keyShape, w.keyGroup.Children, w.keyGroup.Undo)
-	case keys != nil:
-		w.keys = newFiller(keys, keyShape, nil, func() {})
-	}
+	w.values, w.keys = newFiller(values, false), newFiller(keys, false)
+	w.aim(fields, w.file.Columns(), w.file.UndoRow, func(s *schemas, d *schema.Decoder, cols []*columns.Column) *table.Binding {
+		if s == keys {
+			return keyShape.Bind(d.Plan.Type(), cols)
+		}
+		return valueShape.Bind(d.Plan.Type(), cols)
+	})
 	return w, nil
+}
+
+// A binder takes the values of one of the schemas into some columns.
+type binder func(*schemas, *schema.Decoder, []*columns.Column) *table.Binding
+
+// aim gives the fillers the columns that were made from fields, of which the last may be the keys' group.
+func (w *writer) aim(fields []columns.Field, cols []*columns.Column, undoRow func(), bind binder) {
+	w.fields, w.keyGroup = fields, nil
+	if last := len(fields) - 1; last >= 0 && strings.EqualFold(fields[last].Name, recordfile.KeyFields) {
+		cols, w.keyGroup = cols[:last], cols[last]
+	}
+	w.values.aim(cols, undoRow, bind) // They come first in a row.
+	switch {
+	case w.keyGroup != nil:
+		w.keys.aim(w.keyGroup.Children, w.keyGroup.Undo, bind)
+	case w.keys != nil:
+		w.keys.aim(nil, func() {}, bind)
+	}
 }
 
 func (w *writer) layout() recordfile.Layout {
@@ -132,11 +164,20 @@ func (w *writer) layout() recordfile.Layout {
 }
 
 func (w *writer) release() {
-	w.file.Release()
 	w.values.release()
-	if w.keys != nil {
-		w.keys.release()
+	w.keys.release()
+}
+
+func (w *writer) addAll(ctx context.Context, records iter.Seq2[*kgo.Record, error]) error {
+	for r, err := range records {
+		if err == nil {
+			err = w.add(ctx, r)
+		}
+		if err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
 func (w *writer) add(ctx context.Context, r *kgo.Record) error {
@@ -162,6 +203,8 @@ func (w *writer) add(ctx context.Context, r *kgo.Record) error {
 	switch {
 	case cause == nil:
 		return w.file.Add(ctx, r, decoded)
+	case len(w.conflicts()) > 0:
+		return fmt.Errorf("partition %d, offset %d: %w", r.Partition, r.Offset, w.conflicts()[0])
 	case lost && !w.cfg.KeepUndecodable && !w.cfg.StopOnUndecodable:
 		cause = fmt.Errorf("%w; its bytes may hold an omitted field, so they cannot be kept: to store its row without them, give %s", cause, keepOption)
 		fallthrough
@@ -171,6 +214,14 @@ func (w *writer) add(ctx context.Context, r *kgo.Record) error {
 	text := cause.Error()
 	decoded.Error = strings.ToValidUTF8(text[:min(len(text), maxError)], "")
 	return w.file.Add(ctx, r, decoded)
+}
+
+// conflicts returns those of the values and the keys.
+func (w *writer) conflicts() []error {
+	if w.keys == nil {
+		return w.values.conflicts
+	}
+	return slices.Concat(w.values.conflicts, w.keys.conflicts)
 }
 
 func (w *writer) addKey(r *kgo.Record) *filled {

@@ -8,29 +8,43 @@ import (
 	ice "github.com/apache/iceberg-go"
 
 	"github.com/klease-io/klease/internal/storage/columns"
+	"github.com/klease-io/klease/internal/storage/recordfile"
 )
 
 // Initial returns the schema of a new table, which has Kafka's columns alone. A catalog may give them other IDs.
 func (e *Encoder) Initial() *ice.Schema {
-	fields, _ := e.withKafka(nil, new(int))
+	var fields []ice.NestedField
+	lastID := 0
+	for _, f := range e.layout(len(e.cfg.Typed.Omit) > 0).TableFields() {
+		fields = append(fields, numbered(f, &lastID))
+	}
 	return ice.NewSchema(0, fields...)
 }
 
-// withKafka adds those of Kafka's columns that a table lacks. Unless it is new they are optional, since its rows have none.
-func (e *Encoder) withKafka(fields []ice.NestedField, lastID *int) (_ []ice.NestedField, added bool) {
-	isNew := *lastID == 0
-	for _, f := range e.layout.TableFields() {
-		if named(fields, f.Name) < 0 {
-			f.Required = f.Required && isNew
-			fields, added = append(fields, numbered(f, lastID)), true
-		}
+// layout returns which of Kafka's columns are written for a topic.
+func (e *Encoder) layout(omits bool) recordfile.Layout {
+	switch {
+	case omits:
+		return recordfile.TypedOmit
+	case e.format == nil || e.cfg.KeepRaw:
+		return recordfile.Typed
 	}
-	return fields, added
+	return recordfile.TypedDropRaw
 }
 
-// named returns the place of the column that has a name in any case, or -1.
-func named(fields []ice.NestedField, name string) int {
-	return slices.IndexFunc(fields, func(f ice.NestedField) bool { return strings.EqualFold(f.Name, name) })
+// kafkaColumns are those of every layout, by their names. A table has more than one layout's if its flags have changed.
+var kafkaColumns = func() map[string]columns.Field {
+	all := map[string]columns.Field{}
+	for _, f := range slices.Concat(recordfile.TypedDropRaw.TableFields(), recordfile.TypedOmit.TableFields()) {
+		all[f.Name] = f
+	}
+	return all
+}()
+
+// isKafkas reports whether a column at the top level is one that no field of a value can have.
+func isKafkas(name string) bool {
+	_, ok := kafkaColumns[strings.ToLower(name)]
+	return ok || strings.EqualFold(name, recordfile.KeyFields)
 }
 
 // Check says why no records can be written to a table, if none can.
@@ -39,39 +53,37 @@ func (e *Encoder) Check(t Table) error {
 		name, _ := t.Schema.FindColumnName(t.Schema.IdentifierFieldIDs[0])
 		return fmt.Errorf("column %q is an identifier field, but klease only appends, so its values may repeat; drop the table's identifier fields", name)
 	}
-	own := t.Schema.Fields()
-	for _, want := range e.layout.TableFields() {
-		if i := named(own, want.Name); i >= 0 {
-			if _, err := kafkaField(want, own[i]); err != nil {
+	for _, have := range t.Schema.Fields() {
+		if want, ok := kafkaColumns[strings.ToLower(have.Name)]; ok {
+			if _, err := kafkaField(want, have); err != nil {
 				return err
 			}
-			own = slices.Delete(own, i, i+1)
+		} else if have.Required {
+			return mayBeNull(have.Name)
 		}
 	}
-	for _, f := range own {
-		if f.Required {
-			return mayBeNull(f.Name)
-		}
-	}
-	return nil
+	_, err := recall(t)
+	return err
 }
 
 func mayBeNull(name string) error {
 	return fmt.Errorf("column %q is required, but a row may have no value for it; make it optional, with ALTER COLUMN and DROP NOT NULL", name)
 }
 
-// kafkaFields returns Kafka's columns as a table's files have them.
-func (e *Encoder) kafkaFields(have []ice.NestedField) ([]columns.Field, error) {
-	fields := e.layout.TableFields()
-	for i, want := range fields {
-		at := named(have, want.Name)
-		if at < 0 {
-			return nil, fmt.Errorf("the table has no column %q", want.Name)
+// fitKafka returns a layout's columns as the table's files have them. Those that it adds are optional, since older rows have none.
+func (d *draft) fitKafka(layout recordfile.Layout) (fields []columns.Field, _ error) {
+	for _, want := range layout.TableFields() {
+		c := d.root.child(want.Name)
+		if c == nil {
+			want.Required = false
+			c, d.changed = columnOf(numbered(want, &d.lastID)), true
+			d.root.children = append(d.root.children, c)
 		}
-		var err error
-		if fields[i], err = kafkaField(want, have[at]); err != nil {
+		f, err := kafkaField(want, c.NestedField)
+		if err != nil {
 			return nil, err
 		}
+		fields = append(fields, f)
 	}
 	return fields, nil
 }
@@ -95,25 +107,4 @@ func takes(have, want columns.Field) bool {
 		slices.EqualFunc(have.Children, want.Children, func(h, w columns.Field) bool {
 			return takes(h, w) && (want.Type != columns.Group || strings.EqualFold(h.Name, w.Name))
 		})
-}
-
-// spell returns a type as people write it, without IDs. Of a large struct it gives only the start.
-func spell(t ice.Type) string {
-	const most = 4
-	children := childrenOf(t)
-	if len(children) == 0 {
-		return strings.ReplaceAll(t.String(), " ", "")
-	}
-	var parts []string
-	for _, child := range children[:min(len(children), most)] {
-		part := spell(child.Type)
-		if _, ok := t.(*ice.StructType); ok {
-			part = child.Name + ": " + part
-		}
-		parts = append(parts, part)
-	}
-	if len(children) > most {
-		parts = append(parts, "…")
-	}
-	return t.Type() + "<" + strings.Join(parts, ", ") + ">"
 }

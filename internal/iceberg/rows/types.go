@@ -2,6 +2,7 @@ package rows
 
 import (
 	"fmt"
+	"strings"
 
 	ice "github.com/apache/iceberg-go"
 
@@ -112,4 +113,25 @@ func numbered(f columns.Field, lastID *int) ice.NestedField {
 	}
 	n.Type = typeOf(&f, children)
 	return n
+}
+
+// spell returns a type as people write it, without IDs. Of a large struct it gives only the start.
+func spell(t ice.Type) string {
+	const most = 4
+	children := childrenOf(t)
+	if len(children) == 0 {
+		return strings.ReplaceAll(t.String(), " ", "")
+	}
+	var parts []string
+	for _, child := range children[:min(len(children), most)] {
+		part := spell(child.Type)
+		if _, ok := t.(*ice.StructType); ok {
+			part = child.Name + ": " + part
+		}
+		parts = append(parts, part)
+	}
+	if len(children) > most {
+		parts = append(parts, "…")
+	}
+	return t.Type() + "<" + strings.Join(parts, ", ") + ">"
 }

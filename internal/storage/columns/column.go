@@ -58,6 +58,9 @@ type Page struct {
 
 func (c *Column) String() string { return strings.Join(c.Path, ".") }
 
+// Leaves returns how many leaves are at or under c.
+func (c *Column) Leaves() int { return len(c.leaves) }
+
 // Present returns the number of a leaf's entries that are not null.
 func (c *Column) Present() int { return bytes.Count(c.Definitions, []byte{c.Definition}) }
 

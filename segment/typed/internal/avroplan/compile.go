@@ -194,9 +194,20 @@ func (c *compiler) record(s *step, d definition) error {
 			return err
 		}
 		s.parts = append(s.parts, part)
-		s.typ.Fields = append(s.typ.Fields, datum.Field{Name: name, Type: part.typ})
+		s.typ.Fields = append(s.typ.Fields, datum.Field{Name: name, Type: part.typ, Aliases: aliasesOf(field)})
 	}
 	return nil
+}
+
+func aliasesOf(field *jsondoc.Value) (names []string) {
+	if aliases := field.Last("aliases"); aliases.IsArray() {
+		for _, alias := range aliases.Children {
+			if name := alias.Text(); name != "" && len(name) <= datum.MaxPath {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
 }
 
 func (c *compiler) collection(op op, typ *datum.Type, items *jsondoc.Value, namespace string) (*step, error) {

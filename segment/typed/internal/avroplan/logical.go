@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"math"
 	"math/big"
+	"strconv"
 
+	"github.com/klease-io/klease/internal/storage/columns"
 	"github.com/klease-io/klease/segment/typed/internal/datum"
 	"github.com/klease-io/klease/segment/typed/internal/jsondoc"
 )
@@ -32,6 +34,7 @@ var logicalTypes = map[string]struct {
 // annotate applies the logical type of v, or else that of its field, where people often write it.
 // As the specification says, one that is unknown, misplaced or impossible leaves the plain type.
 func (s *step) annotate(v, field *jsondoc.Value) error {
+	defer s.readConnectName(v)
 	if field.Last("logicalType").Text() == "" {
 		field = nil
 	}
@@ -43,6 +46,20 @@ func (s *step) annotate(v, field *jsondoc.Value) error {
 		return s.decimal(cmp.Or(v.Last("precision"), field.Last("precision")), cmp.Or(v.Last("scale"), field.Last("scale")))
 	}
 	return nil
+}
+
+// readConnectName notes what the values stand for, if the schema is from Kafka Connect's converter and has no logical type for it.
+// A decimal has one, but where the source gives no precision the converter writes 64, which no column holds.
+func (s *step) readConnectName(v *jsondoc.Value) {
+	name, parameters := v.Last("connect.name").Text(), v.Last("connect.parameters")
+	switch kind := s.typ.Kind; {
+	case name != datum.ConnectDecimal:
+		s.typ.Logical = datum.ConnectType(name, kind)
+	case kind == datum.Bytes:
+		s.typ.Logical = datum.DecimalOf(parameters.Last("connect.decimal.precision").Text(), parameters.Last("scale").Text())
+	case kind == datum.Decimal && s.typ.Precision > columns.MaxPrecision:
+		s.typ.Logical = datum.DecimalOf(parameters.Last("connect.decimal.precision").Text(), strconv.Itoa(s.typ.Scale))
+	}
 }
 
 func (s *step) decimal(precisionValue, scaleValue *jsondoc.Value) error {

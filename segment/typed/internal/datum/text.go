@@ -108,6 +108,9 @@ func (t *Tree) appendScalar(b []byte, r Ref, typ *Type) []byte {
 	case Float:
 		return appendFloat(b, t.Float(r), 32)
 	case Double:
+		if t.KeepsText(typ) {
+			return append(b, t.Bytes(r)...)
+		}
 		return appendFloat(b, t.Float(r), 64)
 	case Decimal:
 		return append(b, decimalText(t.Bytes(r), typ.Scale)...)

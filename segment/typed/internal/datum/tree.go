@@ -58,6 +58,9 @@ type Tree struct {
 	// Unknown collects the fields that the schema lacks. Reset leaves it alone.
 	Unknown Unknown
 
+	// ForTable is set if the value's columns go by Type.Logical. Reset leaves it alone.
+	ForTable bool
+
 	nodes []node
 	bytes []byte
 	keys  []Ref // for DropRepeatedKeys
@@ -72,6 +75,11 @@ func (t *Tree) Reset() {
 	t.Extra, t.Partial, t.Rounded = false, false, false
 	t.nodes, t.bytes = append(t.nodes[:0], node{}), t.bytes[:0]
 	t.causes, t.leftover, t.spare = t.causes[:0], nil, 0
+}
+
+// KeepsText reports whether a type's nodes hold their JSON text, since a double would lose digits of the decimal that it stands for.
+func (t *Tree) KeepsText(typ *Type) bool {
+	return t.ForTable && typ.Logical != nil && typ.Kind == Double
 }
 
 // Size is the memory that the Tree holds on to.

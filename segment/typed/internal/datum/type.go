@@ -60,6 +60,12 @@ type Type struct {
 	Precision, Scale int              // of a Decimal
 	Unit             Unit             // of a Time or a Timestamp
 	Local            bool             // a Timestamp is a clock's reading, in no zone
+	Long             bool             // a Time may be negative or over a day long, so a folder keeps it as a number
+
+	// The rest is only for tables. A folder's columns were fixed before these were read.
+	Logical  *Type  // what the values stand for, such as a date that Kafka Connect gives as an integer
+	OnlyNull bool   // it is JSON, and the schema allows nothing but null
+	Message  string // the full name of a Protobuf message
 }
 
 // MaxPath limits the bytes of a field's name together with its parents', which a file repeats for every column.
@@ -69,6 +75,10 @@ const MaxPath = 2048
 type Field struct {
 	Name string
 	Type *Type
+
+	// These say which field of another version of the schema it is.
+	Aliases []string
+	Number  int
 }
 
 // A Plan decodes the values of one schema. It is used from many goroutines.

@@ -132,8 +132,25 @@ func (c *compiler) compile(p *part) (*step, error) {
 	case kind == datum.Timestamp:
 		return &step{typ: &datum.Type{Kind: kind, Unit: datum.Micros}}, nil
 	default:
-		return scalar(kind), nil
+		return &step{typ: &datum.Type{Kind: kind, Logical: o.logical(kind), OnlyNull: o.types != nil && len(o.types) == 0}}, nil
 	}
+}
+
+// logical returns what a value stands for, if the schema is from Kafka Connect's converter. That puts the type's name in the title.
+func (o *outline) logical(kind datum.Kind) *datum.Type {
+	for _, p := range o.gathered {
+		name, parameters := p.Get("title").Text(), p.Get("connect.parameters")
+		if name == datum.ConnectDecimal && (kind == datum.Double || kind == datum.String) {
+			return datum.DecimalOf(parameters.Get("connect.decimal.precision").Text(), parameters.Get("scale").Text())
+		}
+		if typ := datum.ConnectType(name, kind); typ != nil {
+			return typ
+		}
+		if typ := datum.ConnectType(name, datum.Int32); typ != nil && kind == datum.Int64 { // JSON has one kind of integer.
+			return typ
+		}
+	}
+	return nil
 }
 
 // members returns the schemas of what a value holds.

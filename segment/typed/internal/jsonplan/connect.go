@@ -1,10 +1,10 @@
 package jsonplan
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/klease-io/klease/segment/typed/internal/datum"
 )
@@ -43,30 +43,19 @@ var connectKinds = map[string]datum.Kind{
 	"float": datum.Float, "double": datum.Double, "string": datum.String, "bytes": datum.Bytes,
 }
 
-// connectTypes are by the plain type and the name. Debezium's times of day stay numbers, since MySQL's may be over a day long.
-var connectTypes = map[[2]string]datum.Type{
-	{"int32", "org.apache.kafka.connect.data.Date"}:      {Kind: datum.Date},
-	{"int32", "org.apache.kafka.connect.data.Time"}:      {Kind: datum.Time, Unit: datum.Millis},
-	{"int64", "org.apache.kafka.connect.data.Timestamp"}: {Kind: datum.Timestamp, Unit: datum.Millis},
-	{"int32", "io.debezium.time.Date"}:                   {Kind: datum.Date},
-	{"int64", "io.debezium.time.Timestamp"}:              {Kind: datum.Timestamp, Unit: datum.Millis, Local: true},
-	{"int64", "io.debezium.time.MicroTimestamp"}:         {Kind: datum.Timestamp, Unit: datum.Micros, Local: true},
-	{"int64", "io.debezium.time.NanoTimestamp"}:          {Kind: datum.Timestamp, Unit: datum.Nanos, Local: true},
-	{"string", "io.debezium.time.ZonedTimestamp"}:        {Kind: datum.Timestamp, Unit: datum.Micros},
-}
-
 func (c *connectSchema) compile(depth int) (*step, error) {
 	if c == nil {
 		return nil, errors.New("an array or a map has no schema for what it holds")
 	}
-	if typ, ok := connectTypes[[2]string{c.Type, c.Name}]; ok {
-		return &step{typ: &typ}, nil
-	}
 	switch kind, plain := connectKinds[c.Type]; {
-	case kind == datum.Bytes && c.Name == "org.apache.kafka.connect.data.Decimal":
-		return c.decimal(), nil
+	case kind == datum.Bytes && c.Name == datum.ConnectDecimal:
+		return &step{typ: cmp.Or(datum.DecimalOf(c.Parameters["connect.decimal.precision"], c.Parameters["scale"]), &datum.Type{Kind: datum.JSON})}, nil
 	case plain:
-		return scalar(kind), nil
+		logical := datum.ConnectType(c.Name, kind)
+		if logical != nil && !logical.Long {
+			return &step{typ: logical}, nil
+		}
+		return &step{typ: &datum.Type{Kind: kind, Logical: logical}}, nil
 	case depth >= datum.MaxDepth || c.Type == "struct" && len(c.Fields) == 0:
 		return scalar(datum.JSON), nil
 	case c.Type == "struct":
@@ -81,21 +70,6 @@ func (c *connectSchema) compile(depth int) (*step, error) {
 		return c.entries(depth)
 	}
 	return nil, errors.New("its type is none of Kafka Connect's")
-}
-
-// decimal leaves room for 28 digits before the point, unless the schema says how many. Connect sets no limit,
-// but a column has 38 in all, and a later version of the field may need more after the point.
-func (c *connectSchema) decimal() *step {
-	const whole, usual, most = 28, 38, 1000
-	scale, err := strconv.Atoi(c.Parameters["scale"])
-	if err != nil || scale < 0 || scale > most {
-		return scalar(datum.JSON)
-	}
-	precision, err := strconv.Atoi(c.Parameters["connect.decimal.precision"])
-	if err != nil || precision < 1 {
-		precision = min(whole+scale, usual)
-	}
-	return &step{typ: &datum.Type{Kind: datum.Decimal, Precision: min(max(precision, scale), most), Scale: scale}}
 }
 
 func (c *connectSchema) record(depth int) (*step, error) {

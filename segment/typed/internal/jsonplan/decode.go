@@ -84,6 +84,8 @@ func (d *decoder) fitting(s *step, r datum.Ref, c byte) (err error) {
 	switch kind := s.typ.Kind; {
 	case c == '"' && (kind == datum.String || kind == datum.Timestamp || kind == datum.Date):
 		return d.text(s.typ, r)
+	case c != 'n' && d.tree.KeepsText(s.typ):
+		return d.untyped(r)
 	case (c-'0' <= 9 || c == '-') && (kind == datum.Int64 || kind == datum.Double):
 		return d.numeric(kind, r)
 	case c == '{' && kind == datum.Record:
@@ -148,13 +150,13 @@ func (d *decoder) text(typ *datum.Type, r datum.Ref) error {
 	case kind == datum.String:
 		return d.setString(r, text)
 	case kind == datum.Date:
-		v, err = date(text)
+		v, err = datum.ParseDate(text)
 	case typ.Local || typ.Unit != datum.Micros: // One of Connect's, which counts units.
 		return errors.New("it is a string, and the schema says a count since 1970")
 	default:
 		var rounded bool
 		d.unescaped = append(d.unescaped[:0], text...) // The record's own bytes must not change.
-		v, rounded, err = dateTime(d.unescaped)
+		v, rounded, err = datum.ParseDateTime(d.unescaped)
 		d.tree.Rounded = d.tree.Rounded || rounded
 	}
 	d.tree.SetInt(r, v)

@@ -70,7 +70,9 @@ func newTarget(s *step, slot *table.Slot) *target {
 		t.parts, fields = append(t.parts, newTarget(part, &slot.Parts[i])), append(fields, slot.Parts[i].Column)
 	}
 	if t.stored = slot.Stored; t.stored == columns.Group {
-		t.unknown, t.sparse = new(target), columns.NewSparse(fields)
+		if t.unknown = new(target); !slot.Irregular {
+			t.sparse = columns.NewSparse(fields)
+		}
 	}
 	return t
 }
@@ -145,7 +147,7 @@ func (s *Shortcut) value(t *target, in []byte, at int, rep columns.Level) (end i
 		t.column.Bool(rep, false)
 		return at + len("false")
 	case stands(in, at, "null"):
-		t.column.Null(rep)
+		t.slot.Null(rep)
 		return at + len("null")
 	}
 	return s.detour(t, in, at, rep)
@@ -190,7 +192,7 @@ func (t *target) fillAbsent(given int, rep columns.Level) {
 	}
 	for i := 0; given < len(t.parts); i++ {
 		if field := t.parts[i]; field.givenIn != t.objects {
-			field.column.Null(rep)
+			field.slot.Null(rep)
 			given++
 		}
 	}

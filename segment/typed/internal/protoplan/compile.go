@@ -100,7 +100,7 @@ func (c *Compiler) message(md protoreflect.MessageDescriptor, inMap bool) *messa
 		if !fd.HasPresence() || m.form != asRecord && f.message == nil {
 			m.zeros = append(m.zeros, f.index)
 		}
-		fields[i] = datum.Field{Name: f.name, Type: f.typ}
+		fields[i] = datum.Field{Name: f.name, Type: f.typ, Number: int(f.number)}
 	}
 	switch m.form {
 	case asItsField:
@@ -114,10 +114,10 @@ func (c *Compiler) message(md protoreflect.MessageDescriptor, inMap bool) *messa
 		fields[0].Type = &datum.Type{Kind: datum.Null}
 		*m.typ = datum.Type{Kind: datum.Union, Fields: fields}
 	default:
-		m.typ.Fields = fields
+		m.typ.Fields, m.typ.Message, m.typ.Logical = fields, string(md.FullName()), logicalOf(md)
 	}
 	m.typ.Opaque = isOpaque(md)
-	c.messages[u] = c.parts.message(md.Name(), m)
+	c.messages[u] = c.parts.message(md.FullName(), m)
 	return c.messages[u]
 }
 
@@ -149,7 +149,9 @@ func (c *Compiler) field(fd protoreflect.FieldDescriptor) *field {
 	case md != nil:
 		f.isMap = fd.Cardinality() == protoreflect.Repeated && isEntry(md)
 		f.message = c.message(md, f.isMap)
-		f.typ = f.message.typ
+		if f.typ = f.message.typ; isDecimal(md) {
+			f.typ = c.parts.decimal(f.typ, fd)
+		}
 	case fd.Enum() != nil:
 		f.typ = c.enum(fd.Enum())
 	default:

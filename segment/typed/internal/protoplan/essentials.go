@@ -22,6 +22,9 @@ type essentials struct {
 	// spelledOut holds the entries of maps that the text has as messages, as Confluent's registry
 	// prints them. The linker forbids that, so they get their option map_entry after it has run.
 	spelledOut []*descriptorpb.DescriptorProto
+
+	// metas are the fields' options confluent.field_meta, which are put back unread after the linker has run.
+	metas map[*descriptorpb.FieldOptions]*descriptorpb.UninterpretedOption
 }
 
 func (e *essentials) file() error {
@@ -73,6 +76,9 @@ func (e *essentials) message(name protoreflect.FullName, m *descriptorpb.Descrip
 	taken := map[int32]bool{}
 	for _, f := range m.GetField() {
 		if f.Options != nil {
+			if i := slices.IndexFunc(f.Options.UninterpretedOption, isFieldMeta); i >= 0 {
+				e.metas[f.Options] = f.Options.UninterpretedOption[i]
+			}
 			f.Options.UninterpretedOption = slices.DeleteFunc(f.Options.UninterpretedOption, isIdle)
 		}
 		switch {

@@ -171,7 +171,7 @@ func (l *loader) load(name string) (file linker.File, err error) {
 }
 
 func (l *loader) link(parsed parser.Result) (linker.File, error) {
-	kept := essentials{loader: l, parsed: parsed}
+	kept := essentials{loader: l, parsed: parsed, metas: map[*descriptorpb.FieldOptions]*descriptorpb.UninterpretedOption{}}
 	if err := kept.file(); err != nil {
 		return nil, err
 	}
@@ -193,6 +193,9 @@ func (l *loader) link(parsed parser.Result) (linker.File, error) {
 	}
 	for _, entry := range kept.spelledOut {
 		entry.Options = &descriptorpb.MessageOptions{MapEntry: new(true)}
+	}
+	for of, meta := range kept.metas {
+		of.UninterpretedOption = append(of.UninterpretedOption, meta)
 	}
 	file.RemoveAST() // It is most of the memory, and was only for the places of errors.
 	return file, nil

@@ -22,6 +22,7 @@ type Parts struct {
 	oneofs   map[digest][]datum.Ref
 	fields   map[fieldKey]*field
 	messages map[digest]*message
+	decimals map[decimalKey]*datum.Type
 	size     int
 }
 
@@ -53,7 +54,7 @@ const (
 func NewParts() *Parts {
 	return &Parts{
 		types: map[typeKey]*datum.Type{}, enums: map[digest]*datum.Type{}, oneofs: map[digest][]datum.Ref{},
-		fields: map[fieldKey]*field{}, messages: map[digest]*message{},
+		fields: map[fieldKey]*field{}, messages: map[digest]*message{}, decimals: map[decimalKey]*datum.Type{},
 	}
 }
 
@@ -112,7 +113,7 @@ func (p *Parts) field(f field) *field {
 	})
 }
 
-func (p *Parts) message(name protoreflect.Name, m *message) *message {
+func (p *Parts) message(name protoreflect.FullName, m *message) *message {
 	text := fmt.Appendf(nil, "%s %d %t %d;", name, m.form, m.typ.Opaque, len(m.fields))
 	for _, f := range m.fields {
 		text = binary.AppendUvarint(text, uint64(f.serial))

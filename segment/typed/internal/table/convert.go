@@ -44,11 +44,36 @@ func (w *Row) convert(s *Slot, r datum.Ref, rep columns.Level) error {
 		}
 		c.Int32(rep, int32(v))
 	case columns.TimeMicros:
-		c.Int64(rep, v*int64(datum.Micros/s.typ.Unit))
+		us, ok := w.micros(v, s.typ.Unit)
+		if !ok {
+			return datum.ErrNotInADay
+		}
+		c.Int64(rep, us)
 	default:
+		if s.typ.Unit == datum.Nanos && s.Stored == columns.TimestampMicros { // All of these are in the years 1 to 9999.
+			us, _ := w.micros(v, datum.Nanos)
+			c.Int64(rep, us)
+			return nil
+		}
 		return timestamp(s, v, rep)
 	}
 	return nil
+}
+
+// micros returns a count of units in microseconds, rounded down, or false if there are too many.
+func (w *Row) micros(v int64, unit datum.Unit) (us int64, ok bool) {
+	switch unit {
+	case datum.Millis:
+		return v * 1000, v >= math.MinInt64/1000 && v <= math.MaxInt64/1000
+	case datum.Nanos:
+		if us = v / 1000; v%1000 < 0 {
+			us--
+		}
+		w.Rounded = w.Rounded || v%1000 != 0
+		return us, true
+	default:
+		return v, true
+	}
 }
 
 func timestamp(s *Slot, v int64, rep columns.Level) error {

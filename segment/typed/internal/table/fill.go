@@ -19,6 +19,23 @@ type Slot struct {
 	Parts   []Slot            // a record's fields, a list's element, or a map's key and value
 	Missing []*columns.Column // of a group: those that only other schemas have
 	sparse  *columns.Sparse   // of a group with many columns
+
+	// These are only for a table's columns.
+	Irregular bool    // some of the Parts have no Column
+	choice    *choice // takes the place of the Column
+	inner     *Slot   // takes what a value stands for, if that has to be worked out
+	ofTable   bool
+}
+
+// Null gives the slot's columns, if it has any, a null.
+func (s *Slot) Null(rep columns.Level) {
+	switch {
+	case s.Column != nil:
+		s.Column.Null(rep)
+	case s.choice != nil:
+		s.choice.first.Null(rep)
+		s.choice.other.Null(rep)
+	}
 }
 
 // A Binding fills a file's columns with the values of one schema. It is for one goroutine.
@@ -85,6 +102,10 @@ func bind(t *datum.Type, f *columns.Field, c *columns.Column) Slot {
 type Row struct {
 	datum.Tree
 
+	// Conflicts has, for each part of the value that a table's column did not hold, the Conflict of its Target. They are faults too.
+	Conflicts []error
+
+	meant *Row // holds what one node stands for
 	text  []byte
 	given []*columns.Column
 	// What the value has expanded to. A null in a list costs an entry in every column under it.
@@ -95,7 +116,7 @@ type Row struct {
 // Reset readies the Row for the next value.
 func (w *Row) Reset() {
 	w.Tree.Reset()
-	w.entries, w.textBytes, w.overflowed = 0, 0, false
+	w.entries, w.textBytes, w.overflowed, w.Conflicts = 0, 0, false, nil
 }
 
 // Size is the memory that the Row holds on to.
@@ -103,17 +124,15 @@ func (w *Row) Size() int { return w.Tree.Size() + cap(w.text) }
 
 // Fill gives each of the file's columns its part of the row. A part that its column cannot hold becomes a fault in the tree.
 func (b *Binding) Fill(w *Row) {
-	w.entries, w.textBytes, w.overflowed = 0, 0, false
+	w.entries, w.textBytes, w.overflowed, w.Conflicts = 0, 0, false, nil
 	switch {
 	case b.wrapped:
 		_ = w.fields(&b.top, datum.Root, 0) // Only fields inside a list return errors.
 	case w.Has(datum.Root):
 		_ = w.fields(&b.top, w.Fields(datum.Root), 0)
 	default:
-		for _, part := range b.top.Parts {
-			if part.Column != nil {
-				part.Column.Null(0)
-			}
+		for i := range b.top.Parts {
+			b.top.Parts[i].Null(0)
 		}
 		for _, c := range b.top.Missing {
 			c.Null(0)
@@ -148,7 +167,7 @@ func (w *Row) fields(s *Slot, first datum.Ref, rep columns.Level) error {
 func (w *Row) field(s *Slot, r datum.Ref, rep columns.Level) error {
 	entries, textBytes := w.entries, w.textBytes
 	err := w.Put(s, r, rep)
-	if err == nil || s.Column.Repetition > 0 {
+	if err == nil || s.Column == nil || s.Column.Repetition > 0 {
 		return err
 	}
 	s.Column.Undo()
@@ -180,13 +199,13 @@ var errNoColumn = fmt.Errorf("it has no column, since the file would be %w", Err
 func (w *Row) Put(s *Slot, r datum.Ref, rep columns.Level) error {
 	c := s.Column
 	switch has := w.Has(r); {
-	case c == nil && has:
-		w.Fault(r, errNoColumn)
-		return nil
-	case c == nil:
-		return nil
 	case !has:
-		c.Null(rep)
+		s.Null(rep)
+		return nil
+	case c == nil && s.ofTable:
+		return w.choose(s, r, rep)
+	case c == nil:
+		w.Fault(r, errNoColumn)
 		return nil
 	}
 	switch s.Stored {
@@ -212,6 +231,10 @@ func (w *Row) Put(s *Slot, r datum.Ref, rep columns.Level) error {
 		c.Float(rep, float32(w.Float(r)))
 	case columns.UUID:
 		c.UUID(rep, [16]byte(w.Bytes(r)))
+	case storedExactly:
+		w.putExactly(s, r, rep)
+	case storedLogically:
+		return w.putLogically(s, r, rep)
 	default:
 		if err := w.convert(s, r, rep); err != nil {
 			w.Fault(r, err)

@@ -92,7 +92,7 @@ var (
 		datum.Float: columns.Float, datum.Double: columns.Double, datum.Date: columns.Date, datum.UUID: columns.UUID,
 		datum.String: columns.String, datum.Enum: columns.String, datum.Bytes: columns.Bytes,
 	}
-	timeTypes      = map[datum.Unit]columns.Type{datum.Millis: columns.TimeMillis, datum.Micros: columns.TimeMicros}
+	timeTypes      = map[datum.Unit]columns.Type{datum.Millis: columns.TimeMillis, datum.Micros: columns.TimeMicros, datum.Nanos: columns.TimeMicros}
 	timestampTypes = map[datum.Unit]columns.Type{datum.Millis: columns.TimestampMillis, datum.Micros: columns.TimestampMicros, datum.Nanos: columns.TimestampNanos}
 )
 

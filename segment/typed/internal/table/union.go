@@ -66,9 +66,6 @@ func union(a, b columns.Field) columns.Field {
 	return a
 }
 
-// Leaves returns how many columns a file has for the shape.
-func (s Shape) Leaves() int { return countLeaves(s.fields) }
-
 func countLeaves(fields []columns.Field) (n int) {
 	for i := range fields {
 		n += max(1, countLeaves(fields[i].Children))

@@ -1,4 +1,4 @@
-package jsonplan
+package datum
 
 import (
 	"errors"
@@ -11,8 +11,8 @@ var (
 	errDate     = errors.New("it is not a date, such as 2026-01-31")
 )
 
-// dateTime reads RFC 3339 as microseconds since 1970, and may change text.
-func dateTime(text []byte) (micros int64, rounded bool, err error) {
+// ParseDateTime reads RFC 3339 as microseconds since 1970, and may change text.
+func ParseDateTime(text []byte) (micros int64, rounded bool, err error) {
 	const dateEnd, microsEnd = len(time.DateOnly), len("2006-01-02T15:04:05.999999")
 	if len(text) <= dateEnd {
 		return 0, false, errDateTime
@@ -52,8 +52,8 @@ func otherSpelling(text string) (t time.Time, err error) {
 	return t, err
 }
 
-// date reads a date as days since 1970.
-func date(text []byte) (int64, error) {
+// ParseDate reads a date as days since 1970.
+func ParseDate(text []byte) (int64, error) {
 	t, err := time.Parse(time.DateOnly, string(text))
 	if err != nil {
 		return 0, errDate

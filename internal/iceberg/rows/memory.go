@@ -1,0 +1,101 @@
+package rows
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+)
+
+const (
+	// memoryProperty says which field each column is for. Without it, fields go by the columns' names.
+	memoryProperty = "klease.fields"
+	memoryVersion  = 1
+
+	maxMemory = 1 << 20 // bytes
+)
+
+// A memory is the value of memoryProperty. Every commit copies it, so its names are short.
+type memory struct {
+	Version  int           `json:"version"`
+	Messages []string      `json:"messages,omitempty"` // the full names of Protobuf messages
+	Columns  map[int]*memo `json:"columns"`            // by ID
+}
+
+// A memo says what a struct's column is for.
+type memo struct {
+	Name  string `json:"n"`           // its field's newest
+	Since int32  `json:"s,omitempty"` // the ID of a schema with that name: the first that was seen or, for Protobuf, the highest
+	Given string `json:"g,omitempty"` // the name that klease gave the column, if not Name. Any other is the user's, and stays.
+
+	Numbers map[int]int       `json:"p,omitempty"` // its Protobuf field's, by the message's place in Messages
+	Was     map[string]former `json:"w,omitempty"` // the other names that its field has had
+
+	Holds content `json:"h,omitempty"`
+
+	// Of is the ID of another column, if this one takes the values of that one's field which it does not hold. Name is then their type.
+	Of int `json:"o,omitempty"`
+}
+
+// A former name is one that a field has given up.
+type former struct {
+	Until int32 `json:"u,omitempty"` // Schemas with lower IDs mean the field by it.
+	Freed bool  `json:"f,omitempty"` // Those with higher IDs do not: the IDs were seen to follow the order of the names.
+}
+
+// A content tells apart what a table's types do not. In a list or a map it is that of the values.
+type content string
+
+const (
+	plain     content = ""
+	jsonText  content = "json" // in a string
+	timeOfDay content = "time" // in a long
+)
+
+// recall reads a table's memory. It is empty if it has none, or one that was copied from another table.
+func recall(t Table) (*memory, error) {
+	m, empty := new(memory), &memory{Version: memoryVersion}
+	text := t.Properties[memoryProperty]
+	if text == "" {
+		return empty, nil
+	}
+	err := json.Unmarshal([]byte(text), m)
+	switch {
+	case m.Version > memoryVersion:
+		return nil, fmt.Errorf("the table's property %s is of version %d, and this klease knows only %d; upgrade klease", memoryProperty, m.Version, memoryVersion)
+	case err != nil || m.Version < 1:
+		return nil, fmt.Errorf("the table's property %s is damaged; restore it, or unset it and fields go by the columns' names", memoryProperty)
+	}
+	for id := range m.Columns {
+		if id > t.LastID {
+			return empty, nil
+		}
+	}
+	return m, nil
+}
+
+// text returns the property's value for a schema. It leaves out the columns that have been dropped.
+func (m *memory) text(root *column) (string, error) {
+	kept := memory{Version: memoryVersion, Messages: m.Messages, Columns: map[int]*memo{}}
+	for c := range root.all {
+		if c.memo != nil {
+			kept.Columns[c.ID] = c.memo
+		}
+	}
+	if len(kept.Columns) == 0 && len(m.Columns) == 0 {
+		return "", nil
+	}
+	text, err := json.Marshal(kept)
+	if len(text) > maxMemory {
+		return "", fmt.Errorf("the names and aliases of the table's fields take %d bytes, over the limit of %d; drop some columns, or leave fields out with --omit", len(text), maxMemory)
+	}
+	return string(text), err
+}
+
+// message returns the place of a Protobuf message's name, which it adds if it is new.
+func (m *memory) message(name string) int {
+	if i := slices.Index(m.Messages, name); i >= 0 {
+		return i
+	}
+	m.Messages = append(m.Messages, name)
+	return len(m.Messages) - 1
+}
