@@ -77,8 +77,9 @@ func (d *distinct) varied(seen, most int) bool {
 
 // mayHaveDictionary is false for booleans, which take a bit each, and for strings outside lists and maps. If such a string has both
 // kinds of page, even in different files, fastparquet 2026.11 under pandas 3 gives nulls for the PLAIN ones, with no error.
+// It does not read tables, whose columns have IDs.
 func mayHaveDictionary(c *columns.Column) bool {
-	return c.Field.Type != columns.Bool && (c.Field.Type != columns.String || c.Repetition > 0)
+	return c.Field.Type != columns.Bool && (c.Field.Type != columns.String || c.Repetition > 0 || c.Field.ID != 0)
 }
 
 // An indexer turns pages' values into indexes of their chunks' dictionaries.

@@ -193,21 +193,26 @@ func (c *compiler) record(s *step, d definition) error {
 		if err != nil {
 			return err
 		}
+		s.readAliases(field.Last("aliases"))
 		s.parts = append(s.parts, part)
-		s.typ.Fields = append(s.typ.Fields, datum.Field{Name: name, Type: part.typ, Aliases: aliasesOf(field)})
+		s.typ.Fields = append(s.typ.Fields, datum.Field{Name: name, Type: part.typ})
 	}
 	return nil
 }
 
-func aliasesOf(field *jsondoc.Value) (names []string) {
-	if aliases := field.Last("aliases"); aliases.IsArray() {
-		for _, alias := range aliases.Children {
-			if name := alias.Text(); name != "" && len(name) <= datum.MaxPath {
-				names = append(names, name)
-			}
+// readAliases takes those of a record's next field. It passes over any that no field can have as its name.
+func (s *step) readAliases(aliases *jsondoc.Value) {
+	if !aliases.IsArray() {
+		return
+	}
+	if s.typ.Aliases == nil {
+		s.typ.Aliases = map[int][]string{}
+	}
+	for _, alias := range aliases.Children {
+		if name := alias.Text(); name != "" && len(name) <= datum.MaxPath {
+			s.typ.Aliases[len(s.parts)] = append(s.typ.Aliases[len(s.parts)], name)
 		}
 	}
-	return names
 }
 
 func (c *compiler) collection(op op, typ *datum.Type, items *jsondoc.Value, namespace string) (*step, error) {

@@ -66,6 +66,10 @@ type Type struct {
 	Logical  *Type  // what the values stand for, such as a date that Kafka Connect gives as an integer
 	OnlyNull bool   // it is JSON, and the schema allows nothing but null
 	Message  string // the full name of a Protobuf message
+
+	// These say which field of another version of the schema each of a Record's Fields is, by its place.
+	Aliases map[int][]string // Avro's
+	Numbers []int32          // Protobuf's
 }
 
 // MaxPath limits the bytes of a field's name together with its parents', which a file repeats for every column.
@@ -75,10 +79,6 @@ const MaxPath = 2048
 type Field struct {
 	Name string
 	Type *Type
-
-	// These say which field of another version of the schema it is.
-	Aliases []string
-	Number  int
 }
 
 // A Plan decodes the values of one schema. It is used from many goroutines.

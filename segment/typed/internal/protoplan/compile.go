@@ -92,7 +92,7 @@ func (c *Compiler) message(md protoreflect.MessageDescriptor, inMap bool) *messa
 	count := md.Fields().Len()
 	m := &message{form: u.form, typ: &datum.Type{Kind: datum.Record}, fields: make([]*field, 0, count)}
 	c.messages[u] = m
-	fields := make([]datum.Field, count)
+	fields, numbers := make([]datum.Field, count), make([]int32, count)
 	for i := range count {
 		fd := md.Fields().Get(i)
 		f := c.field(fd)
@@ -100,7 +100,7 @@ func (c *Compiler) message(md protoreflect.MessageDescriptor, inMap bool) *messa
 		if !fd.HasPresence() || m.form != asRecord && f.message == nil {
 			m.zeros = append(m.zeros, f.index)
 		}
-		fields[i] = datum.Field{Name: f.name, Type: f.typ, Number: int(f.number)}
+		fields[i], numbers[i] = datum.Field{Name: f.name, Type: f.typ}, int32(f.number)
 	}
 	switch m.form {
 	case asItsField:
@@ -114,7 +114,7 @@ func (c *Compiler) message(md protoreflect.MessageDescriptor, inMap bool) *messa
 		fields[0].Type = &datum.Type{Kind: datum.Null}
 		*m.typ = datum.Type{Kind: datum.Union, Fields: fields}
 	default:
-		m.typ.Fields, m.typ.Message, m.typ.Logical = fields, string(md.FullName()), logicalOf(md)
+		m.typ.Fields, m.typ.Numbers, m.typ.Message, m.typ.Logical = fields, numbers, string(md.FullName()), logicalOf(md)
 	}
 	m.typ.Opaque = isOpaque(md)
 	c.messages[u] = c.parts.message(md.FullName(), m)

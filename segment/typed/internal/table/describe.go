@@ -29,7 +29,9 @@ func describeFields(t *datum.Type, shapes []columns.Field, omitted omit.Paths) (
 			continue
 		}
 		if field, ok := describe(f.Type, &shapes[i], inside); ok {
-			field.Name, field.Aliases, field.Number, field.Place = f.Name, f.Aliases, f.Number, i
+			if field.Name, field.Aliases, field.Place = f.Name, t.Aliases[i], i; t.Numbers != nil {
+				field.Number = int(t.Numbers[i])
+			}
 			fields = append(fields, field)
 		}
 	}
