@@ -73,7 +73,7 @@ func Run(ctx context.Context, c *catalog.Catalog, out io.Writer, from, until Bou
 			}
 		}
 	}
-	return nil
+	return listing.NotSegments("cat", "query a table with DuckDB, PyIceberg, polars or Spark")
 }
 
 type printer struct {

@@ -10,21 +10,28 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/klease-io/klease/internal/iceberg/meta"
 	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/layout"
 )
 
-// A Catalog is a part of a store.
+// A Catalog is a part of a store, or of a namespace of tables.
 type Catalog struct {
-	Store   files.Store
+	Store   files.Store // nil if there are only the tables of a REST catalog
 	Formats []files.Format
 	Only    Selection
+
+	Tables     meta.Catalog      // nil if none are looked for
+	TableNames map[string]string // by topic; no other table of these topics is selected
 }
 
 // A Listing is what the names in a store say.
 type Listing struct {
 	Folders []*Folder // by topic
 	Strays  []string  // files that readers would take for segments, but are not named as segments are
+
+	Tables []*Table          // by name
+	Unread map[string]*Fault // by name: tables that cannot be read, and may be klease's
 }
 
 // A Folder is one topic's part of the store.
@@ -40,28 +47,32 @@ type Chain struct {
 	Places    []layout.Place
 }
 
-// List sorts the selected files into chains. It opens none. A topic that was named and is not there is an error.
+// List sorts the selected files into chains. It opens none but the tables' metadata. A topic that was named and is not there is an error.
 func (c *Catalog) List(ctx context.Context) (*Listing, error) {
-	var l Listing
-	folders := map[string]*Folder{}
+	l := Listing{Unread: map[string]*Fault{}}
+	folders, tables := map[string]*Folder{}, map[string]bool{}
+	topOf := func(name string) string { return name[:max(0, strings.Index(name, "/"))] }
 	for _, prefix := range c.Only.prefixes() {
+		if c.Store == nil {
+			break
+		}
 		for name, err := range c.Store.List(ctx, prefix, "") {
 			if err != nil {
 				return nil, err
 			}
-			c.sort(name, &l, folders)
+			if c.sort(name, &l, folders); isOfTable(name) {
+				tables[topOf(name)] = true
+			}
 		}
 	}
-	for _, topic := range c.Only.names {
-		if folders[topic] == nil {
-			return nil, fmt.Errorf("found no folder of the topic %q there", topic)
+	if c.Tables != nil {
+		l.Strays = slices.DeleteFunc(l.Strays, func(name string) bool { return tables[topOf(name)] && folders[topOf(name)] == nil })
+		if err := c.findTables(ctx, &l, tables, func(topic string) bool { return folders[topic] != nil }); err != nil {
+			return nil, err
 		}
 	}
-	switch {
-	case len(folders) == 0 && len(c.Only.patterns) > 0:
-		return nil, errors.New("found no folder there whose topic matches")
-	case len(folders) == 0:
-		return nil, errors.New("found no topic's folder there; give the location that was the --out")
+	if err := c.checkFound(&l, folders, len(tables) > 0); err != nil {
+		return nil, err
 	}
 	for _, f := range folders {
 		slices.SortFunc(f.Chains, func(a, b *Chain) int { return cmp.Compare(a.Partition, b.Partition) })
@@ -69,6 +80,31 @@ func (c *Catalog) List(ctx context.Context) (*Listing, error) {
 	}
 	slices.SortFunc(l.Folders, func(a, b *Folder) int { return cmp.Compare(a.Topic, b.Topic) })
 	return &l, nil
+}
+
+func (c *Catalog) checkFound(l *Listing, folders map[string]*Folder, sawTables bool) error {
+	kind := "folder"
+	if c.Store == nil {
+		kind = "table"
+	} else if sawTables {
+		kind = "folder or table"
+	}
+	for _, topic := range c.Only.names {
+		if folders[topic] == nil && !l.hasTable(c, topic) {
+			return fmt.Errorf("found no %s of the topic %q there", kind, topic)
+		}
+	}
+	switch {
+	case len(folders)+len(l.Tables)+len(l.Unread) > 0:
+		return nil
+	case len(c.Only.patterns) > 0:
+		return fmt.Errorf("found no %s there whose topic matches", kind)
+	case c.Store == nil:
+		return errors.New("found no table there that klease has written")
+	case sawTables:
+		return errors.New("found no topic's folder there, only Iceberg tables that klease has not written or that a catalog keeps; for those, ls and verify take --catalog")
+	}
+	return errors.New("found no topic's folder there; give the location that was the --out")
 }
 
 func (c *Catalog) sort(name string, l *Listing, folders map[string]*Folder) {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/kafka"
 	"github.com/klease-io/klease/internal/storage/layout"
 )
@@ -18,7 +19,7 @@ import (
 // RequestTimeout bounds one question to Kafka.
 const RequestTimeout = 10 * time.Second
 
-// A Log is the topic that a folder was written from.
+// A Log is the topic that a folder or a table was written from.
 type Log struct {
 	Topic      string
 	ID         [16]byte
@@ -28,8 +29,14 @@ type Log struct {
 	Admin  *kadm.Client
 }
 
-// FindLog looks a folder's topic up. If Kafka's topic of that name is another, the error is a *Fault.
-func FindLog(ctx context.Context, client *kgo.Client, m layout.Manifest) (*Log, error) {
+// SourceOf returns the topic that a folder was written from.
+func SourceOf(m layout.Manifest) chain.Source {
+	return chain.Source{ClusterID: m.ClusterID, Topic: m.Topic, TopicID: m.TopicID}
+}
+
+// FindLog looks up the topic that a manifest or a table, named by where, says it holds.
+// If Kafka's topic of that name is another, the error is a *Fault.
+func FindLog(ctx context.Context, client *kgo.Client, where string, m chain.Source) (*Log, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	l := &Log{Topic: m.Topic, Client: client, Admin: kadm.NewClient(client)}
@@ -48,8 +55,8 @@ func FindLog(ctx context.Context, client *kgo.Client, m layout.Manifest) (*Log, 
 	}
 	live := m
 	live.ClusterID, live.TopicID = meta.Cluster, kafka.TopicIDString(l.ID)
-	if err := live.Differs(m); err != nil {
-		return nil, Faultf(layout.ManifestName(m.Topic), "%v, so it cannot be compared with this Kafka", err)
+	if err := chain.Differs(live, m); err != nil {
+		return nil, Faultf(where, "%v, so it cannot be compared with this Kafka", err)
 	}
 	return l, nil
 }

@@ -80,13 +80,22 @@ func (s *Selection) HasTopic(topic string) bool {
 }
 
 // HasPartition reports whether a partition is selected.
-func (s *Selection) HasPartition(p int32) bool {
-	return len(s.partitions) == 0 || slices.ContainsFunc(s.partitions, func(r [2]int32) bool { return r[0] <= p && p <= r[1] })
+func (s *Selection) HasPartition(p int32) bool { return s.HasPartitionIn(int64(p), int64(p)) }
+
+// HasPartitionIn reports whether one from low through high is.
+func (s *Selection) HasPartitionIn(low, high int64) bool {
+	return s.HasAllPartitions() || slices.ContainsFunc(s.partitions, func(r [2]int32) bool { return int64(r[0]) <= high && low <= int64(r[1]) })
 }
+
+// HasAllPartitions reports whether none were chosen.
+func (s *Selection) HasAllPartitions() bool { return len(s.partitions) == 0 }
+
+// isNamed reports whether the topics are known without a listing.
+func (s *Selection) isNamed() bool { return len(s.names) > 0 && len(s.patterns) == 0 }
 
 // prefixes returns what must be listed, so that one topic of a large store costs little.
 func (s *Selection) prefixes() (prefixes []string) {
-	if len(s.names) == 0 || len(s.patterns) > 0 {
+	if !s.isNamed() {
 		return []string{""}
 	}
 	for _, name := range s.names {

@@ -1,10 +1,11 @@
-// Package ls sums up a store's segments by partition, from their Infos alone.
+// Package ls sums up a store's segments by partition, from their Infos alone, and tables from their metadata and manifests.
 package ls
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/klease-io/klease/internal/cli/catalog"
 	"github.com/klease-io/klease/internal/storage/files"
+	"github.com/klease-io/klease/internal/storage/layout"
 )
 
 // atOnce is how many files are open at a time. On S3 most of the time is spent waiting.
@@ -34,12 +36,18 @@ type Partition struct {
 	Lag               *int64 // offsets in Kafka that are past End; nil if that is not known
 }
 
-// Run returns the partitions in order. With kafka it adds their lag, and the partitions that have no segment.
+// A Summary is what there is, in order.
+type Summary struct {
+	Partitions []Partition // of the folders of segments
+	Tables     []*Table
+}
+
+// Run sums up what is selected. With kafka it adds their lag, and the partitions that have no segment.
 // It goes on past what it cannot read, and returns those errors beside the rest.
-func Run(ctx context.Context, c *catalog.Catalog, kafka *kgo.Client) (all []Partition, _ error) {
+func Run(ctx context.Context, c *catalog.Catalog, kafka *kgo.Client) (all Summary, _ error) {
 	listing, err := c.List(ctx)
 	if err != nil {
-		return nil, err
+		return all, err
 	}
 	var errs []error
 	for _, folder := range listing.Folders {
@@ -49,9 +57,21 @@ func Run(ctx context.Context, c *catalog.Catalog, kafka *kgo.Client) (all []Part
 			errs = append(errs, err)
 		}
 		if ctx.Err() != nil {
-			return nil, ctx.Err()
+			return Summary{}, ctx.Err()
 		}
-		all = append(all, partitions...)
+		all.Partitions = append(all.Partitions, partitions...)
+	}
+	for _, listed := range listing.Tables {
+		t, err := sumUpTable(ctx, c, kafka, listed)
+		if ctx.Err() != nil {
+			return Summary{}, ctx.Err()
+		}
+		if errs = append(errs, err); t != nil {
+			all.Tables = append(all.Tables, t)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(listing.Unread)) {
+		errs = append(errs, listing.Unread[name])
 	}
 	return all, errors.Join(errs...)
 }
@@ -122,19 +142,23 @@ func addLag(ctx context.Context, c *catalog.Catalog, kafka *kgo.Client, topic st
 	if err != nil {
 		return stored, err
 	}
-	log, err := catalog.FindLog(ctx, kafka, manifest)
+	log, err := catalog.FindLog(ctx, kafka, layout.ManifestName(topic), catalog.SourceOf(manifest))
 	if err != nil {
 		return stored, err
 	}
+	return lagBehind(ctx, log, &c.Only, stored)
+}
+
+func lagBehind(ctx context.Context, log *catalog.Log, only *catalog.Selection, stored []Partition) ([]Partition, error) {
 	var errs []error
 	bounds := log.Bounds(ctx)
 	for _, id := range log.Partitions {
-		if !c.Only.HasPartition(id) {
+		if !only.HasPartition(id) {
 			continue
 		}
 		i, found := slices.BinarySearchFunc(stored, id, func(p Partition, id int32) int { return cmp.Compare(p.Partition, id) })
 		if !found {
-			stored = slices.Insert(stored, i, Partition{Topic: topic, Partition: id})
+			stored = slices.Insert(stored, i, Partition{Topic: log.Topic, Partition: id})
 		}
 		if b := bounds[id]; b.Err != nil {
 			errs = append(errs, b.Err)

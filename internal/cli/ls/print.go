@@ -20,8 +20,22 @@ import (
 // maxRanges keeps a line of the table short. JSON has every range.
 const maxRanges = 3
 
-// PrintTable writes a line for each partition. Its offsets include the last.
-func PrintTable(w io.Writer, partitions []Partition, withLag bool) error {
+// Print writes the folders' partitions, and then the tables.
+func (s Summary) Print(w io.Writer, withLag bool) error {
+	if len(s.Tables) == 0 {
+		return printPartitions(w, s.Partitions, withLag)
+	}
+	if len(s.Partitions) > 0 {
+		if err := printPartitions(w, s.Partitions, withLag); err != nil {
+			return err
+		}
+		_, _ = fmt.Fprintln(w) // The next write fails too.
+	}
+	return printTables(w, s.Tables, withLag)
+}
+
+// printPartitions writes a line for each partition. Its offsets include the last.
+func printPartitions(w io.Writer, partitions []Partition, withLag bool) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	typed := slices.ContainsFunc(partitions, func(p Partition) bool { return p.Typed })
 	line := func(cells []string, lag, errors, newFields string) {
@@ -35,19 +49,25 @@ func PrintTable(w io.Writer, partitions []Partition, withLag bool) error {
 	}
 	line(strings.Fields("TOPIC PARTITION SEGMENTS OFFSETS ROWS BYTES FIRST LAST SKIPPED"), "LAG", "ERRORS", "NEW_FIELDS")
 	for _, p := range partitions {
-		offsets, lag := "-", "?"
+		offsets := "-"
 		if p.Segments > 0 {
 			offsets = spellRanges([]files.Range{{Start: p.Start, End: p.End}})
 		}
-		if p.Lag != nil {
-			lag = fmt.Sprint(*p.Lag)
-		}
 		line([]string{
 			p.Topic, fmt.Sprint(p.Partition), fmt.Sprint(p.Segments), offsets, fmt.Sprint(p.Rows),
-			strings.ReplaceAll(humanize.IBytes(uint64(p.Bytes)), " ", ""), spellTime(p.First), spellTime(p.Last), spellRanges(p.Skipped),
-		}, lag, fmt.Sprint(p.Errors), fmt.Sprint(p.NewFields))
+			spellBytes(p.Bytes), spellTime(p.First), spellTime(p.Last), spellRanges(p.Skipped),
+		}, spellLag(p.Lag), fmt.Sprint(p.Errors), fmt.Sprint(p.NewFields))
 	}
 	return table.Flush()
+}
+
+func spellBytes(n int64) string { return strings.ReplaceAll(humanize.IBytes(uint64(n)), " ", "") }
+
+func spellLag(lag *int64) string {
+	if lag == nil {
+		return "?"
+	}
+	return fmt.Sprint(*lag)
 }
 
 func spellTime(t *time.Time) string {
@@ -68,16 +88,17 @@ func spellRanges(ranges []files.Range) string {
 	return cmp.Or(strings.Join(parts, ","), "-")
 }
 
-// PrintJSON writes an object on a line for each partition. Its ends are excluded, as in an Info.
-func PrintJSON(w io.Writer, partitions []Partition) error {
-	timestamp := func(t *time.Time) json.RawMessage {
-		if t == nil {
-			return nil
-		}
-		return recordline.AppendTimestamp(nil, *t)
+func timestamp(t *time.Time) json.RawMessage {
+	if t == nil {
+		return nil
 	}
+	return recordline.AppendTimestamp(nil, *t)
+}
+
+// PrintJSON writes an object on a line for each partition and each table. Its ends are excluded, as in an Info.
+func (s Summary) PrintJSON(w io.Writer) error {
 	out := json.NewEncoder(w)
-	for _, p := range partitions {
+	for _, p := range s.Partitions {
 		var errors, newFields *int64
 		if p.Typed {
 			errors, newFields = &p.Errors, &p.NewFields
@@ -101,6 +122,11 @@ func PrintJSON(w io.Writer, partitions []Partition) error {
 			timestamp(p.First), timestamp(p.Last), append([]files.Range{}, p.Skipped...), p.Lag, errors, newFields,
 		})
 		if err != nil {
+			return err
+		}
+	}
+	for _, t := range s.Tables {
+		if err := encodeTable(out, t); err != nil {
 			return err
 		}
 	}

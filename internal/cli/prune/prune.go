@@ -82,6 +82,7 @@ func Run(ctx context.Context, c *catalog.Catalog, cutoff time.Time, really bool)
 	for _, o := range outcomes {
 		all, errs = append(all, o.segments...), append(errs, o.err)
 	}
+	errs = append(errs, listing.NotSegments("prune", "delete a table's old rows with DELETE in an engine such as Spark, and merge its files with klease compact"))
 	return all, cmp.Or(ctx.Err(), errors.Join(errs...))
 }
 

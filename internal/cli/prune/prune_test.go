@@ -153,9 +153,9 @@ func TestAPruneIsNoDamageToThoseWhoRead(t *testing.T) {
 		return &catalog.Catalog{Store: overtaken{fiveSegments(t), t, start}, Formats: formats}
 	}
 	kt.Says(t, errors.New(verified(t, at(2).Store)), "offsets 4 through 4", "ok: 1 row in 1 segment")
-	partitions, err := ls.Run(t.Context(), at(3), nil)
+	found, err := ls.Run(t.Context(), at(3), nil)
 	kt.Must(t, err)
-	kt.Equal(t, "segments", partitions[0].Segments, 1)
+	kt.Equal(t, "segments", found.Partitions[0].Segments, 1)
 	kt.Must(t, cat.Run(t.Context(), at(0), io.Discard, cat.Bound{}, cat.Bound{}))
 
 	// What cat has printed by then would be followed by a gap.

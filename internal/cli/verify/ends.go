@@ -34,12 +34,7 @@ func (v *Verifier) checkEnds(ctx context.Context, report *Report, outputID strin
 				return err
 			}
 		}
-		switch found := e.writers.groups; {
-		case len(found) == 0:
-			f.notes = append(f.notes, f.topic.Topic+": no group's commits name this output, so its newest segments may be gone unseen; if it has a group, give -G")
-		case len(found[0].Commits[f.topic.Topic]) == 0 && len(f.chains) > 0:
-			f.notes = append(f.notes, fmt.Sprintf("%s: group %q has no commit on it", f.topic.Topic, v.Group))
-		}
+		e.noteGroups()
 		for _, p := range f.topic.Partitions {
 			if !v.Only.HasPartition(p) {
 				continue
@@ -64,17 +59,43 @@ type ends struct {
 	bounds  map[int32]catalog.Bounds // asked for when first needed
 }
 
-func (e *ends) check(ctx context.Context, partition int32) (err error) {
-	committed, by := e.writers.committed(e.topic.Topic, partition)
-	var what, newest string
-	if i := slices.IndexFunc(e.chains, func(c *chain) bool { return c.Partition == partition }); i < 0 {
-		what, err = e.whyNotEmpty(ctx, partition, committed, by)
-	} else if c := e.chains[i]; c.endIsKnown && committed > c.end {
-		newest = c.Places[len(c.Places)-1].Name()
-		what = fmt.Sprintf("ends at offset %d, but group %q has committed %d: its newest segments are gone, or the group's offset was moved", c.end, by, committed)
+func (e *ends) noteGroups() {
+	switch found, topic := e.writers.groups, e.topic.Topic; {
+	case len(found) == 0:
+		e.notes = append(e.notes, topic+": no group's commits name this output, so its newest segments may be gone unseen; if it has a group, give -G")
+	case len(found[0].Commits[topic]) == 0 && len(e.chains) > 0:
+		e.notes = append(e.notes, fmt.Sprintf("%s: group %q has no commit on it", topic, e.Group))
 	}
+}
+
+// chainOf returns nil for a partition that has no segment.
+func (e *ends) chainOf(partition int32) *chain {
+	if i := slices.IndexFunc(e.chains, func(c *chain) bool { return c.Partition == partition }); i >= 0 {
+		return e.chains[i]
+	}
+	return nil
+}
+
+// doubt says why a partition should have more segments, or returns "".
+func (e *ends) doubt(ctx context.Context, partition int32) (string, error) {
+	committed, by := e.writers.committed(e.topic.Topic, partition)
+	switch c := e.chainOf(partition); {
+	case c == nil:
+		return e.whyNotEmpty(ctx, partition, committed, by)
+	case c.endIsKnown && committed > c.end:
+		return fmt.Sprintf("ends at offset %d, but group %q has committed %d: its newest segments are gone, or the group's offset was moved", c.end, by, committed), nil
+	}
+	return "", nil
+}
+
+func (e *ends) check(ctx context.Context, partition int32) error {
+	what, err := e.doubt(ctx, partition)
 	if err != nil || what == "" {
 		return err
+	}
+	var newest string
+	if c := e.chainOf(partition); c != nil {
+		newest = c.Places[len(c.Places)-1].Name()
 	}
 	// A segment is published before it is committed, but maybe after the store was listed.
 	prefix := layout.ChainPrefix(e.topic.Topic, partition)

@@ -28,6 +28,9 @@ func (v *Verifier) findWriters(ctx context.Context, outputID string) (writers, e
 
 // outputID returns "" for a store that has none. One that is damaged is added to the report.
 func (v *Verifier) outputID(ctx context.Context, report *Report) (string, error) {
+	if v.Store == nil {
+		return "", nil
+	}
 	f, err := v.Store.Open(ctx, layout.OutputFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil

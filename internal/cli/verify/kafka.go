@@ -12,10 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/backoff"
+	kchain "github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/cli/catalog"
 	"github.com/klease-io/klease/internal/consumer/fetcher"
 	"github.com/klease-io/klease/internal/kafka"
-	"github.com/klease-io/klease/internal/storage/layout"
 )
 
 var errPastEnd = errors.New("past the end of the log")
@@ -26,8 +26,8 @@ type kafkaTopic struct {
 	policyHidden bool // we may not ask whether it is
 }
 
-func describe(ctx context.Context, client *kgo.Client, m layout.Manifest) (*kafkaTopic, error) {
-	log, err := catalog.FindLog(ctx, client, m)
+func describe(ctx context.Context, client *kgo.Client, where string, src kchain.Source) (*kafkaTopic, error) {
+	log, err := catalog.FindLog(ctx, client, where, src)
 	if err != nil {
 		return nil, err
 	}

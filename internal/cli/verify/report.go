@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -14,6 +15,7 @@ import (
 // A Report is what a Verifier found.
 type Report struct {
 	folders  []*folder
+	tables   []findings
 	faults   []*catalog.Fault // of no one chain
 	compared bool
 }
@@ -33,6 +35,9 @@ func (f *Faults) Error() string {
 	return text
 }
 
+// ErrUnchecked is the error for tables that have no fault, as far as they could be read.
+var ErrUnchecked = errors.New("no fault was found, but not everything could be checked")
+
 // Print writes a line for each chain, skipped range and fault. If there are faults, its error is a *Faults.
 func (r *Report) Print(w io.Writer) error {
 	var text strings.Builder
@@ -50,16 +55,45 @@ func (r *Report) Print(w io.Writer) error {
 			fmt.Fprintln(&text, note)
 		}
 	}
+	line := func(kind, s string) { // A file's name must not pass for a line of ours.
+		fmt.Fprintln(&text, kind+strings.ReplaceAll(s, "\n", `\n`))
+	}
+	var total findings
+	for _, t := range r.tables {
+		for _, s := range t.lines {
+			line("", s)
+		}
+		faults, total.unchecked = append(faults, t.faults...), append(total.unchecked, t.unchecked...)
+		total.rowCount, total.fileCount, total.missing = total.rowCount+t.rowCount, total.fileCount+t.fileCount, total.missing+t.missing
+	}
+	for _, s := range total.unchecked {
+		line("NOT CHECKED: ", s)
+	}
 	for _, f := range faults {
-		fmt.Fprintf(&text, "FAULT: %s\n", strings.ReplaceAll(f.Error(), "\n", `\n`)) // A file's name must not pass for a line of ours.
+		line("FAULT: ", f.Error())
 	}
-	if len(faults) == 0 {
-		fmt.Fprintf(&text, "ok: %s\n", Amount(rows, segments))
+	var amounts []string
+	if len(r.folders) > 0 {
+		amounts = append(amounts, Amount(rows, segments))
 	}
-	if _, err := io.WriteString(w, text.String()); err != nil || len(faults) == 0 {
+	if len(r.tables) > 0 {
+		amounts = append(amounts, rowsIn(total.rowCount, total.fileCount)+" of "+plural(int64(len(r.tables)), "table"))
+	}
+	var verdict error
+	switch amount := strings.Join(amounts, ", and "); {
+	case len(faults) > 0:
+		verdict = &Faults{faults}
+	case len(total.unchecked) > 0:
+		verdict = ErrUnchecked
+	case total.missing > 0: // Deleting rows is a table's purpose, so it must not fail every later check.
+		line("no fault: ", amount+"; someone may have deleted the "+plural(total.missing, "row")+" missing")
+	default:
+		line("ok: ", amount)
+	}
+	if _, err := io.WriteString(w, text.String()); err != nil {
 		return err
 	}
-	return &Faults{faults}
+	return verdict
 }
 
 func (r *Report) printChain(text *strings.Builder, c *chain) {
@@ -72,11 +106,21 @@ func (r *Report) printChain(text *strings.Builder, c *chain) {
 		fmt.Fprintf(text, "  skipped offsets %d through %d\n", s.Start, s.End-1)
 	}
 	if c.unexplained > 0 {
-		fmt.Fprintf(text, "  Kafka lacks %d of them, which is right only if the topic is compacted; it takes the DescribeConfigs permission to tell\n", c.unexplained)
+		fmt.Fprintln(text, unexplained(c.unexplained))
 	}
+}
+
+func unexplained(rows int64) string {
+	return fmt.Sprintf("  Kafka lacks %d of them, which is right only if the topic is compacted; it takes the DescribeConfigs permission to tell", rows)
 }
 
 // Amount spells out so many rows in so many segments.
 func Amount(rows, segments int64) string {
-	return fmt.Sprint(rows, " ", english.PluralWord(int(rows), "row", ""), " in ", segments, " ", english.PluralWord(int(segments), "segment", ""))
+	return plural(rows, "row") + " in " + plural(segments, "segment")
+}
+
+func rowsIn(rows, files int64) string { return plural(rows, "row") + " in " + plural(files, "file") }
+
+func plural(n int64, word string) string {
+	return fmt.Sprint(n, " ", english.PluralWord(int(n), word, ""))
 }

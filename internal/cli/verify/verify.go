@@ -1,17 +1,21 @@
-// Package verify reads a store of segments from end to end, and says what is wrong with it.
+// Package verify reads segments and tables from end to end, and says what is wrong with them.
 package verify
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
+	"maps"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/klease-io/klease/internal/cli/catalog"
+	"github.com/klease-io/klease/internal/iceberg/meta"
 	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/layout"
 )
@@ -19,13 +23,16 @@ import (
 // maxChains bounds memory: each chain that is being checked holds a row group and a batch or two from Kafka.
 const maxChains = 8
 
-// A Verifier checks one store.
+// A Verifier checks one store, or the tables of one namespace.
 type Verifier struct {
-	Store   files.Store
+	Store   files.Store // nil for a REST catalog
 	Formats []files.Format
 	Only    catalog.Selection
 	Kafka   *kgo.Client // if set, records are compared with those still in Kafka
 	Group   string      // that writes the store; if empty, those whose commits name the store
+
+	Tables     meta.Catalog // nil if none are looked for
+	TableNames map[string]string
 
 	catalog        catalog.Catalog
 	rows, segments atomic.Int64
@@ -36,7 +43,7 @@ func (v *Verifier) Progress() (rows, segments int64) { return v.rows.Load(), v.s
 
 // Run checks every chain. What is wrong with the files is in the report; an error means that it could not look.
 func (v *Verifier) Run(ctx context.Context) (*Report, error) {
-	v.catalog = catalog.Catalog{Store: v.Store, Formats: v.Formats, Only: v.Only}
+	v.catalog = catalog.Catalog{Store: v.Store, Formats: v.Formats, Only: v.Only, Tables: v.Tables, TableNames: v.TableNames}
 	listing, err := v.catalog.List(ctx)
 	if err != nil {
 		return nil, err
@@ -45,14 +52,46 @@ func (v *Verifier) Run(ctx context.Context) (*Report, error) {
 	for _, name := range listing.Strays {
 		report.faults = append(report.faults, catalog.Faultf(name, "is not named as a segment is, yet readers would take it for one"))
 	}
+	for _, name := range slices.Sorted(maps.Keys(listing.Unread)) {
+		report.faults = append(report.faults, listing.Unread[name])
+	}
 	outputID, err := v.outputID(ctx, report)
 	if err != nil {
 		return nil, err
 	}
-	if err := v.checkChains(ctx, listing, report); err != nil || v.Kafka == nil {
+	if err := v.checkChains(ctx, listing, report); err != nil {
 		return report, err
 	}
-	return report, v.checkEnds(ctx, report, outputID)
+	if v.Kafka != nil && len(listing.Folders) > 0 {
+		if err := v.checkEnds(ctx, report, outputID); err != nil {
+			return report, err
+		}
+	}
+	return report, v.checkTables(ctx, listing.Tables, report)
+}
+
+func (v *Verifier) checkTables(ctx context.Context, tables []*catalog.Table, report *Report) error {
+	var all writers
+	if v.Kafka != nil && len(tables) > 0 {
+		id, err := v.Tables.ID(ctx)
+		if errors.Is(err, fs.ErrNotExist) {
+			id, err = "", nil
+		}
+		if err == nil {
+			all, err = v.findWriters(ctx, id)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, listed := range tables {
+		found, err := v.checkTable(ctx, listed, all)
+		if err != nil {
+			return err
+		}
+		report.tables = append(report.tables, found)
+	}
+	return nil
 }
 
 // A folder is one topic's part of the store, and what checking it has found.
@@ -89,6 +128,6 @@ func (v *Verifier) openFolder(ctx context.Context, topic string) (_ *folder, err
 	if f.manifest, err = v.catalog.Manifest(ctx, topic); err != nil || v.Kafka == nil {
 		return &f, err
 	}
-	f.topic, err = describe(ctx, v.Kafka, f.manifest)
+	f.topic, err = describe(ctx, v.Kafka, layout.ManifestName(topic), catalog.SourceOf(f.manifest))
 	return &f, err
 }
