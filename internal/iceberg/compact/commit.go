@@ -11,7 +11,7 @@ import (
 
 // commit puts merged files in the place of their sources. It leaves out those that another program's work has overtaken.
 func (m *merger) commit(ctx context.Context, w writer, step []*merge) (landed []*merge, _ error) {
-	standing, deletes := slices.Clone(step), newDeletes()
+	standing, edit, deletes := slices.Clone(step), editOf(step), newDeletes()
 	c := table.Commit{Catalog: m.Catalog, Name: m.Name, Log: m.Log, Plan: func(t *meta.Table) (*table.Edit, error) {
 		if err := m.checkTopic(t); err != nil {
 			return nil, err
@@ -24,7 +24,10 @@ func (m *merger) commit(ctx context.Context, w writer, step []*merge) (landed []
 			return nil, err
 		}
 		standing = slices.DeleteFunc(standing, func(f *merge) bool { return f.lacksColumnOf(t) || slices.ContainsFunc(f.sources, deletes.mayApplyTo) })
-		return editOf(standing), nil
+		if edit != nil && len(standing) < len(edit.Add) { // Otherwise it stays the same Edit, whose manifests need not be written again.
+			edit = editOf(standing)
+		}
+		return edit, nil
 	}}
 	run := func(*meta.Table) error {
 		_, err := c.Run(ctx)

@@ -79,7 +79,7 @@ func (m *merger) survey(ctx context.Context, t *meta.Table) (small []source, _ e
 		return nil, err
 	}
 	m.result.LeftAlone = 0
-	half := targetOf(t) / 2
+	half, times := targetOf(t)/2, map[string]int{}
 	for entry, err := range table.Live(ctx, t) {
 		if err != nil {
 			return nil, err
@@ -90,6 +90,7 @@ func (m *merger) survey(ctx context.Context, t *meta.Table) (small []source, _ e
 			continue
 		}
 		s := sourceOf(t, entry)
+		times[s.Path]++
 		why, isBad := m.bad[s.Path]
 		if why != nil {
 			m.report(s.Path, why)
@@ -100,7 +101,10 @@ func (m *merger) survey(ctx context.Context, t *meta.Table) (small []source, _ e
 			small = append(small, s)
 		}
 	}
-	return small, nil
+	// A commit tells by counting whether its sources are all there, and a file that someone has added twice would upset that.
+	once := slices.DeleteFunc(small, func(s source) bool { return times[s.Path] > 1 })
+	m.result.LeftAlone += len(small) - len(once)
+	return once, nil
 }
 
 // report is for a bad source that the table still has. Until then, one that was missing may only have been replaced by another program.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/klease-io/klease/internal/chain"
@@ -99,6 +100,8 @@ func checkCollectable(t, first *meta.Table) error {
 	switch {
 	case !t.Flag("gc.enabled", true):
 		return doubt("the table's property gc.enabled is false")
+	case strings.HasSuffix(t.Location, "--table-s3"): // AWS keeps this ending for the locations of S3 Tables, which cannot be listed.
+		return doubt("S3 Tables removes them itself")
 	case t.UUID != first.UUID || t.Location != first.Location:
 		return doubt("the table was replaced or moved meanwhile")
 	case slices.ContainsFunc(t.Snapshots, func(s *meta.Snapshot) bool { return !t.Files.Holds(s.ManifestList) }):
@@ -111,7 +114,7 @@ func checkCollectable(t, first *meta.Table) error {
 func list(ctx context.Context, t *meta.Table) (paths []string, _ error) {
 	for _, folder := range slices.Compact([]string{table.DataFolder(t), table.MetadataFolder(t)}) {
 		for path, err := range t.Files.List(ctx, folder+"/") {
-			if chain.IsPermanent(err) { // S3 Tables lets nobody list, and removes orphans itself.
+			if chain.IsPermanent(err) { // A catalog may hand out credentials that only read and write.
 				return nil, doubtf("the table's files may not be listed: %v", err)
 			}
 			if err != nil {
