@@ -117,7 +117,10 @@ func (t *tableSegment) rewind() {
 
 func (t *tableSegment) version(i int) decoding.Version {
 	s, d := t.uses[i].schemas, t.uses[i].decoder
-	return decoding.Version{Index: i, ID: t.ids[i], Key: s.part == frame.Key, Root: d.Shape().Describe(d.Plan.Type(), s.omit)}
+	return decoding.Version{
+		Index: i, ID: t.ids[i], Key: s.part == frame.Key, MayRename: d.Encoding != schema.JSON,
+		Root: d.Shape().Describe(d.Plan.Type(), s.omit),
+	}
 }
 
 func (t *tableSegment) binder(p *decoding.Plan) binder {

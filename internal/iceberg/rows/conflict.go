@@ -63,7 +63,7 @@ func (d *draft) secondOf(group, c *column, f *decoding.Field) *column {
 	return nil
 }
 
-// addSecond adds such a column, after c and its others. It takes over one of that name which the table has already, if that will do.
+// addSecond adds such a column, after c and among its others by name. It takes over one of that name which the table has already, if that will do.
 func (d *draft) addSecond(group, c *column, f *decoding.Field) *column {
 	m := &memo{Name: suffixOf(f), Of: c.ID, Holds: contentOf(f)}
 	second := group.child(c.Name + "_" + m.Name)
@@ -74,8 +74,10 @@ func (d *draft) addSecond(group, c *column, f *decoding.Field) *column {
 	second = d.newColumn(f)
 	second.memo = m
 	at := slices.Index(group.children, c) + 1
-	for at < len(group.children) && group.children[at].memo != nil && group.children[at].memo.Of == c.ID {
-		at++
+	for ; at < len(group.children); at++ {
+		if other := group.children[at].memo; other == nil || other.Of != c.ID || other.Name > m.Name {
+			break
+		}
 	}
 	group.children = slices.Insert(group.children, at, second)
 	d.name(group, []*column{second}, []string{c.Name + "_" + m.Name})

@@ -22,8 +22,11 @@ type draft struct {
 
 	// Of the pass over the schemas.
 	changed  bool
-	unsought []conflict       // those that get a column if some record has them, which is not yet known
-	version  decoding.Version // the one at hand
+	unsought []conflict // those that get a column if some record has them, which is not yet known
+
+	// Of the schema at hand.
+	version int
+	rank    rank
 }
 
 func newDraft(t Table, addsColumns bool, met map[conflict]bool) (*draft, error) {
@@ -47,7 +50,7 @@ func (d *draft) beginPass() {
 
 // fit gives each field of a schema a column.
 func (d *draft) fit(v decoding.Version) (decoding.Target, error) {
-	if d.version = v; !v.Key || len(v.Root.Children) == 0 {
+	if d.version, d.rank = v.Index, d.rankOf(&v); !v.Key || len(v.Root.Children) == 0 {
 		return d.fitGroup(d.root, &v.Root, "")
 	}
 	keys := d.root.child(recordfile.KeyFields)
@@ -85,7 +88,7 @@ func (d *draft) fitField(group, c *column, f *decoding.Field, prefix string) (t 
 			return t, err
 		}
 	}
-	clash := conflict{version: d.version.Index, column: prefix + c.Name, has: spellColumn(c), needs: spellField(f), second: c.Name + "_" + suffixOf(f)}
+	clash := conflict{version: d.version, column: prefix + c.Name, has: spellColumn(c), needs: spellField(f), second: c.Name + "_" + suffixOf(f)}
 	second := d.secondOf(group, c, f)
 	if second == nil {
 		met, sought := d.met[clash]

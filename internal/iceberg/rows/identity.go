@@ -8,27 +8,44 @@ import (
 	"github.com/klease-io/klease/internal/storage/decoding"
 )
 
-// A matching finds, for each field of one record, the column of a struct that earlier versions of the field have used.
+// A matching finds, for each field of one record, the column of a struct that other versions of the field use.
+// A name may go from one field to another, so it counts as of the record's rank.
 type matching struct {
-	fields   []decoding.Field
-	schemaID int32 // or 0
-	message  int   // the record's place in the memory, if it is Protobuf's
+	fields  []decoding.Field
+	rank    rank
+	message int // the record's place in the memory, if it is Protobuf's
 
-	found []*column // by field
-	taken map[*column]bool
+	found   []*column // by field
+	taken   map[*column]bool
+	aliased map[*column]bool // it was found by an alias, so the field's name is new to it
 
-	byName, byFormer map[string][]*column
-	byNumber         map[int]*column
-	unknown          []*column // that no field is known to have used
+	claims   map[string][]claim // by name
+	byNumber map[int]*column
+	unknown  []*column // that no field is known to have used
+
+	names, aliases map[string]bool // of the fields
+}
+
+// A claim is a column's to a name.
+type claim struct {
+	span
+	column *column
 }
 
 func (d *draft) match(group *column, record *decoding.Field) *matching {
 	m := &matching{
-		fields: record.Children, schemaID: d.version.ID, message: -1, found: make([]*column, len(record.Children)),
-		taken: map[*column]bool{}, byName: map[string][]*column{}, byFormer: map[string][]*column{}, byNumber: map[int]*column{},
+		fields: record.Children, rank: d.rank, message: -1, found: make([]*column, len(record.Children)),
+		taken: map[*column]bool{}, aliased: map[*column]bool{}, claims: map[string][]claim{}, byNumber: map[int]*column{},
+		names: map[string]bool{}, aliases: map[string]bool{},
 	}
 	if record.Message != "" && len(record.Children) > 0 {
 		m.message = d.memory.message(record.Message)
+	}
+	for _, f := range m.fields {
+		m.names[f.Name] = true
+		for _, alias := range f.Aliases {
+			m.aliases[alias] = m.aliases[alias] || alias != f.Name
+		}
 	}
 	for _, c := range group.children {
 		switch {
@@ -39,14 +56,12 @@ func (d *draft) match(group *column, record *decoding.Field) *matching {
 		case c.memo.Numbers[m.message] != 0: // In this message only its number leads to it, whatever the names.
 			m.byNumber[c.memo.Numbers[m.message]] = c
 		default:
-			m.byName[c.memo.Name] = append(m.byName[c.memo.Name], c)
-			for name := range c.memo.Was {
-				m.byFormer[name] = append(m.byFormer[name], c)
+			for _, s := range c.memo.spans() {
+				m.claims[s.Name] = append(m.claims[s.Name], claim{s, c})
 			}
 		}
 	}
-	// The surest signs come first, since a name may have gone from one field to another.
-	for _, rule := range []func(*decoding.Field) *column{m.sameNumber, m.knownRename, m.beforeRename, m.newRename, m.sameName, m.formerName} {
+	for _, rule := range []func(*decoding.Field) *column{m.sameNumber, m.alreadyRenamed, m.renamed, m.sameName, m.nearName, m.nearAlias} {
 		m.apply(rule)
 	}
 	m.adopt(group == d.root)
@@ -64,75 +79,82 @@ func (m *matching) apply(rule func(*decoding.Field) *column) {
 	}
 }
 
-// free returns the newest of some columns that no field has taken and that passes a test, or nil.
-func (m *matching) free(among []*column, passes func(*memo) bool) *column {
-	for _, c := range slices.Backward(among) {
-		if !m.taken[c] && (passes == nil || passes(c.memo)) {
-			return c
+// holder returns the claim that was the last to begin by the record's rank, if it has not ended. Its column is nil if there is none.
+func (m *matching) holder(name string) (last claim) {
+	for _, c := range m.claims[name] {
+		if c.From <= m.rank && (last.column == nil || c.From > last.From || c.From == last.From && !last.covers(m.rank)) {
+			last = c
 		}
 	}
-	return nil
+	if !last.covers(m.rank) {
+		return claim{}
+	}
+	return last
+}
+
+// next returns the free column that is the first to have a name after the record's rank, and is known by no other at that rank. It may be nil.
+func (m *matching) next(name string) *column {
+	var first claim
+	for _, c := range m.claims[name] {
+		if c.From > m.rank && !m.taken[c.column] && (first.column == nil || c.From < first.From) &&
+			!slices.ContainsFunc(c.column.memo.Was, func(s span) bool { return s.From > 0 && s.From <= m.rank }) {
+			first = c
+		}
+	}
+	return first.column
 }
 
 func (m *matching) sameNumber(f *decoding.Field) *column { return m.byNumber[f.Number] }
 
-// knownRename is for a field whose name and alias are both the column's.
-func (m *matching) knownRename(f *decoding.Field) *column {
-	return m.free(m.byName[f.Name], func(c *memo) bool {
-		return slices.ContainsFunc(f.Aliases, func(alias string) bool { _, was := c.Was[alias]; return was })
-	})
+// alreadyRenamed is for a schema that has been seen before, or that only keeps the alias of an earlier one.
+func (m *matching) alreadyRenamed(f *decoding.Field) *column {
+	if own := m.holder(f.Name); own.column != nil && (own.From == m.rank || slices.ContainsFunc(f.Aliases, own.column.memo.had)) {
+		return own.column
+	}
+	return nil
 }
 
-// beforeRename is for a schema from before a column's field gave up the name. Of several, it is the first that did so after the schema.
-func (m *matching) beforeRename(f *decoding.Field) (found *column) {
-	for _, c := range m.byFormer[f.Name] {
-		until := c.memo.Was[f.Name].Until
-		earlier := m.schemaID < until || until == 0
-		if earlier && !m.taken[c] && f.Number == 0 && !m.hasLaterName(c.memo, f.Name) && (found == nil || until < found.memo.Was[f.Name].Until) {
+// renamed is for a field whose alias names a column. If its own name does too, that column must be another field's:
+// one that this schema renames, or has no more.
+func (m *matching) renamed(f *decoding.Field) (found *column) {
+	owned := m.holder(f.Name).column != nil
+	if len(f.Aliases) == 0 || !owned && m.next(f.Name) != nil {
+		return nil
+	}
+	for _, alias := range f.Aliases {
+		c, kept := m.holder(alias).column, m.names[alias]
+		if c != nil && !m.taken[c] && (!kept || found == nil && (!owned || m.aliases[f.Name])) {
 			found = c
+		}
+	}
+	m.aliased[found] = true
+	return found
+}
+
+func (m *matching) sameName(f *decoding.Field) *column { return m.holder(f.Name).column }
+
+// near is for a schema that is older than those seen so far. It may also have been registered after the one
+// that renames its field, if the old name is known only as an alias.
+func (m *matching) near(name string) *column {
+	found := m.next(name)
+	for _, c := range m.claims[name] {
+		if found == nil && c.From == 0 && !m.taken[c.column] {
+			found = c.column
 		}
 	}
 	return found
 }
 
-// hasLaterName reports whether another field of the record has a better claim to a column than the one with this former name.
-func (m *matching) hasLaterName(c *memo, name string) bool {
-	until := c.Was[name].Until
-	return slices.ContainsFunc(m.fields, func(f decoding.Field) bool {
-		if f.Name == c.Name {
-			return m.schemaID == 0 || until == 0
-		}
-		_, was := c.Was[f.Name]
-		return was && slices.Contains(f.Aliases, name)
-	})
-}
+func (m *matching) nearName(f *decoding.Field) *column { return m.near(f.Name) }
 
-// newRename is for a field whose alias names a column, unless its own name does too and no other field's alias claims that one.
-func (m *matching) newRename(f *decoding.Field) *column {
-	if len(f.Aliases) == 0 || m.sameName(f) != nil &&
-		!slices.ContainsFunc(m.fields, func(other decoding.Field) bool { return other.Name != f.Name && slices.Contains(other.Aliases, f.Name) }) {
-		return nil
-	}
+func (m *matching) nearAlias(f *decoding.Field) *column {
 	for _, alias := range f.Aliases {
-		if c := m.free(m.byName[alias], nil); c != nil {
+		if c := m.near(alias); c != nil {
+			m.aliased[c] = true
 			return c
 		}
 	}
 	return nil
-}
-
-func (m *matching) sameName(f *decoding.Field) *column { return m.free(m.byName[f.Name], nil) }
-
-// formerName is the last resort: the field's name or an alias is one that a column's field once had.
-func (m *matching) formerName(f *decoding.Field) *column {
-	if f.Number != 0 {
-		return nil
-	}
-	c := m.free(m.byFormer[f.Name], func(c *memo) bool { return !c.Was[f.Name].Freed || m.schemaID < c.Was[f.Name].Until })
-	for _, alias := range f.Aliases {
-		c = cmp.Or(c, m.free(m.byFormer[alias], nil))
-	}
-	return c
 }
 
 // adopt gives the remaining fields those columns that someone else has made, or that have been forgotten, by their names.

@@ -16,19 +16,20 @@ const (
 
 // A memory is the value of memoryProperty. Every commit copies it, so its names are short.
 type memory struct {
-	Version  int           `json:"version"`
-	Messages []string      `json:"messages,omitempty"` // the full names of Protobuf messages
-	Columns  map[int]*memo `json:"columns"`            // by ID
+	Version  int             `json:"version"`
+	Messages []string        `json:"messages,omitempty"` // the full names of Protobuf messages
+	Ranks    map[string]rank `json:"ranks,omitempty"`    // of the schemas that have no ID, by their digests
+	Columns  map[int]*memo   `json:"columns"`            // by ID
 }
 
 // A memo says what a struct's column is for.
 type memo struct {
 	Name  string `json:"n"`           // its field's newest
-	Since int32  `json:"s,omitempty"` // the ID of a schema with that name: the first that was seen or, for Protobuf, the highest
+	Since rank   `json:"s,omitempty"` // of a schema with that name: the first that was seen or, for Protobuf, the highest
 	Given string `json:"g,omitempty"` // the name that klease gave the column, if not Name. Any other is the user's, and stays.
 
-	Numbers map[int]int       `json:"p,omitempty"` // its Protobuf field's, by the message's place in Messages
-	Was     map[string]former `json:"w,omitempty"` // the other names that its field has had
+	Numbers map[int]int `json:"p,omitempty"` // its Protobuf field's, by the message's place in Messages
+	Was     []span      `json:"w,omitempty"` // the other names that its Avro field has had
 
 	Holds content `json:"h,omitempty"`
 
@@ -36,10 +37,19 @@ type memo struct {
 	Of int `json:"o,omitempty"`
 }
 
-// A former name is one that a field has given up.
-type former struct {
-	Until int32 `json:"u,omitempty"` // Schemas with lower IDs mean the field by it.
-	Freed bool  `json:"f,omitempty"` // Those with higher IDs do not: the IDs were seen to follow the order of the names.
+// A span is a name that a field has in the schemas from one rank up to another.
+type span struct {
+	Name  string `json:"n"`
+	From  rank   `json:"s,omitempty"` // 0 if it is known only as an alias
+	Until rank   `json:"u"`           // 0 for the present name
+}
+
+func (s span) covers(r rank) bool { return s.From <= r && (s.Until == 0 || r < s.Until) }
+
+func (c *memo) spans() []span { return append(slices.Clip(c.Was), span{Name: c.Name, From: c.Since}) }
+
+func (c *memo) had(name string) bool {
+	return slices.ContainsFunc(c.Was, func(s span) bool { return s.Name == name })
 }
 
 // A content tells apart what a table's types do not. In a list or a map it is that of the values.
@@ -75,7 +85,7 @@ func recall(t Table) (*memory, error) {
 
 // text returns the property's value for a schema. It leaves out the columns that have been dropped.
 func (m *memory) text(root *column) (string, error) {
-	kept := memory{Version: memoryVersion, Messages: m.Messages, Columns: map[int]*memo{}}
+	kept := memory{Version: memoryVersion, Messages: m.Messages, Ranks: m.Ranks, Columns: map[int]*memo{}}
 	for c := range root.all {
 		if c.memo != nil {
 			kept.Columns[c.ID] = c.memo

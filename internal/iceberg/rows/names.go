@@ -36,9 +36,6 @@ func freeNames(wanted []string, taken map[string]bool, top bool) []string {
 
 // name gives some columns of a struct the wanted names, or the nearest that are free.
 func (d *draft) name(group *column, some []*column, wanted []string) {
-	if len(some) == 0 {
-		return
-	}
 	for _, c := range some {
 		c.Name = ""
 	}

@@ -116,15 +116,15 @@ func TestSwappedAndReusedNamesNeverMixTwoFields(t *testing.T) {
 func TestSchemaFilesRenameWithNoIDsAndAnOldOneDoesNotUndoIt(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ old, new, value string }{
-		"s.proto": {`syntax = "proto3"; message M { int32 a = 1; int32 b = 2; }`, `syntax = "proto3"; message M { int32 b = 1; int32 c = 2; }`, "\x08\x01\x10\x02"},
-		"s.avsc":  {schematest.Record("R", "a int", "b int"), schematest.Record("R", "b int a", "c int b"), "\x02\x04"},
+		"s.proto": {`syntax = "proto3"; message M { int32 a = 1; int32 b = 2; }`, `syntax = "proto3"; message M { int32 b = 1; int32 a = 2; }`, "\x08\x01\x10\x02"},
+		"s.avsc":  {schematest.Record("R", "a int", "b int"), schematest.Record("R", "b int a", "a int b"), "\x02\x04"},
 	} {
 		tab := fileTable(t, name, c.old)
 		for _, schema := range []string{c.old, c.new, c.old} {
 			tab.useFile(name, schema)
 			tab.write([]byte(c.value))
 		}
-		tab.want("b:int c:int", "b=1 c=2", "b=1 c=2", "b=1 c=2")
+		tab.want("b:int a:int", "b=1 a=2", "b=1 a=2", "b=1 a=2")
 	}
 }
 
@@ -180,7 +180,7 @@ func TestTheMemoryKeepsItsForm(t *testing.T) {
 	tab.cfg.ConflictColumns = true
 	v1, v2 := tab.Avro("a int", `partition ["int","string"]`), tab.Avro("b string a")
 	tab.write(v1(1, 1), v2("x"), tab.Protobuf("message M { int32 c = 5; }")("c: 1"))
-	kt.Equal(t, "klease.fields", tab.Properties["klease.fields"], `{"version":1,"messages":["M"],"columns":{"13":{"n":"b","s":2,"w":{"a":{"u":2,"f":true}}},`+
+	kt.Equal(t, "klease.fields", tab.Properties["klease.fields"], `{"version":1,"messages":["M"],"columns":{"13":{"n":"b","s":2,"w":[{"n":"a","s":1,"u":2}]},`+
 		`"14":{"n":"partition","s":1,"g":"partition_","h":"json"},"15":{"n":"string","g":"b_string","o":13},"16":{"n":"c","s":3,"p":{"0":5}}}}`)
 }
 

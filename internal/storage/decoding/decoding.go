@@ -41,6 +41,8 @@ type Version struct {
 	ID    int32 // in the registry, or 0 if that is unknown
 	Key   bool  // it is of keys
 	Root  Field // a Group
+
+	MayRename bool // its encoding has aliases or numbers
 }
 
 // A Field is a part of a schema. Omitted fields, and those that can only be null, are left out.
