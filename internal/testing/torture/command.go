@@ -18,7 +18,7 @@ import (
 
 // buildCommand builds klease, if the run needs it.
 func (t *trial) buildCommand(ctx context.Context) error {
-	if t.commands == 0 && t.prune == 0 {
+	if t.commands == 0 && t.prune == 0 && !t.table {
 		return nil
 	}
 	root, err := moduleRoot(ctx)
@@ -89,16 +89,25 @@ func (t *trial) arguments(n int) []string {
 	if t.controlled {
 		args = []string{"worker", "--idle-timeout", "1s"}
 	}
-	args = append(args, "-b", t.spec(n).Brokers, "--out", t.archive.location(),
-		"--spill-dir", t.dir, "--segment-age", fmt.Sprint(400+100*n, "ms"), "--log-level", "debug",
+	args = append(args, "-b", t.spec(n).Brokers, "--spill-dir", t.dir, "--segment-age", fmt.Sprint(400+100*n, "ms"), "--log-level", "debug",
 		"-X", fmt.Sprint("session.timeout.ms=", worker.SessionTimeout.Milliseconds()),
 		"-X", fmt.Sprint("heartbeat.interval.ms=", worker.SessionTimeout.Milliseconds()/10))
 	args = append(args, map[worker.Protocol][]string{ // Cooperative is the default.
 		worker.Eager:  {"-X", "partition.assignment.strategy=range"},
 		worker.KIP848: {"-X", "group.protocol=consumer"},
 	}[t.protocol]...)
+	if t.catalog {
+		args = append(args, t.catalogFlags(t.gate.URL)...)
+	} else {
+		args = append(args, "--out", t.archive.location())
+	}
+	if t.table {
+		args = append(args, "--format", "iceberg")
+	} else if t.typed {
+		args = append(args, "--format", "typed")
+	}
 	if t.typed {
-		args = append(args, "--format", "typed", "-r", t.registry.URL())
+		args = append(args, "-r", t.registry.URL())
 	}
 	if t.retention {
 		args = append(args, "--skip-gaps")
@@ -128,7 +137,7 @@ func (t *trial) verify(ctx context.Context) error {
 	if t.klease == "" {
 		return nil
 	}
-	cmd := exec.CommandContext(ctx, t.klease, "verify", t.archive.location())
+	cmd := exec.CommandContext(ctx, t.klease, slices.Concat([]string{"verify"}, t.stored())...)
 	cmd.Env = t.environment()
 	out, err := cmd.CombinedOutput()
 	if _, refused := errors.AsType[*exec.ExitError](err); refused {

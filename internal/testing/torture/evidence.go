@@ -39,7 +39,12 @@ func (t *trial) gather(ctx context.Context, e *check.Evidence) (err error) {
 			return err
 		}
 	}
-	if _, e.Segments, err = t.archive.update(ctx); err != nil {
+	if t.table {
+		err = t.readTable(ctx, e)
+	} else {
+		_, e.Segments, err = t.archive.update(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	e.Crowd = t.crowd
@@ -76,7 +81,7 @@ func (o options) wanted() map[string]int {
 	want(o.turns, check.TurnCameBack)
 	want(o.topics > 0, check.CrowdRecord, proxy.SharedCommit)
 	want(o.backlog > 0, check.LargeSegment)
-	want(o.typed, check.TypedSegment)
+	want(o.typed && !o.table, check.TypedSegment)
 	want(o.grace > 0 && o.rebalances > 0 && o.protocol == worker.Eager, check.LastBatchGiven) // Other groups seldom revoke a partition that is in use.
 	want(o.restartsMinIO(), minioKilled)
 	want(o.commands > 0, check.CommandSegment)
@@ -87,6 +92,13 @@ func (o options) wanted() map[string]int {
 	want(o.prune > 0, check.SegmentPruned)
 	// A short run may miss these, and a group seldom moves a partition away from a writer that only stalls.
 	want(o.prunesQuickly() && o.controlled && !o.noFaults && o.duration >= 5*time.Minute, check.NameWasPruned, check.TakenBack)
+	want(o.table, check.MergedFile)
+	want(o.snapshotAge > 0 && o.snapshotAge < o.duration/2, check.SnapshotExpired)
+	// A short run may miss these.
+	long := !o.noFaults && o.duration >= time.Minute
+	want(long && o.table, check.CompactionKilled, check.CompactionFrozen)
+	want(long && o.snapshotAge > 0 && !o.catalog, check.VersionCameFree)
+	want(long && o.catalog, catalogKilled, answerLost, sentTwice, landsLater)
 	want(o.lateCommits, check.CommitLowered, check.MendedQuietly)
 	return wanted
 }

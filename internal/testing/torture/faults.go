@@ -58,6 +58,9 @@ func (t *trial) applyFaults(ctx context.Context) error {
 	if t.restartsMinIO() {
 		all.Go(func() error { return t.deal(ctx, t.random(19), min(time.Minute, t.duration/2), t.minioFaults()) })
 	}
+	if t.catalog {
+		all.Go(func() error { return t.deal(ctx, t.random(23), min(2*time.Minute, t.duration/2), t.catalogFaults()) })
+	}
 	if !t.calmWorkers {
 		t.harmWorkers(ctx, all)
 	}

@@ -21,7 +21,7 @@ import (
 	"github.com/klease-io/klease/internal/testing/torture/worker"
 )
 
-// kafka is a private Apache Kafka, and perhaps a MinIO, run by services.sh.
+// kafka is a private Apache Kafka, and perhaps a MinIO and a catalog, run by services.sh.
 type kafka struct {
 	options
 	dir    string
@@ -40,13 +40,11 @@ func moduleRoot(ctx context.Context) (string, error) {
 
 // services runs services.sh. It is never interrupted, since that could leave a process that the script's stop does not know of.
 func (k *kafka) services(args ...string) (string, error) {
-	minio := "0"
-	if k.minio {
-		minio = "1"
-	}
+	digit := map[bool]string{false: "0", true: "1"}
 	cmd := exec.CommandContext(context.Background(), k.script, args...)
 	cmd.SysProcAttr = ownGroup()
-	cmd.Env = append(os.Environ(), "KLEASE_SERVICES_DIR="+filepath.Join(k.dir, "services"), "KLEASE_SERVICES_MINIO="+minio,
+	cmd.Env = append(os.Environ(), "KLEASE_SERVICES_DIR="+filepath.Join(k.dir, "services"),
+		"KLEASE_SERVICES_MINIO="+digit[k.minio], "KLEASE_SERVICES_CATALOG="+digit[k.catalog],
 		"KLEASE_SERVICES_PORT="+strconv.Itoa(k.port), "KLEASE_SERVICES_BROKERS="+strconv.Itoa(k.kafka))
 	out, err := cmd.CombinedOutput()
 	if err != nil {

@@ -28,6 +28,8 @@ type options struct {
 	backlog                  int // MiB
 	kafka                    int // brokers; 0 is kfake
 	minio                    bool
+	table, catalog           bool
+	snapshotAge              time.Duration // past which the table drops them; 0 for its defaults
 	port                     int
 	protocol                 worker.Protocol
 	grace                    time.Duration
@@ -85,6 +87,9 @@ func parse(args []string) (o options, err error) {
 	flags.IntVar(&o.topics, "topics", 0, "have each worker store this many further topics, through the same connections and groups; up to 1000")
 	flags.IntVar(&o.kafka, "kafka", 0, "start Apache Kafka with this many `brokers`, 1 or 3 (default kfake)")
 	flags.BoolVar(&o.minio, "minio", false, "store on MinIO and not in a folder; needs -kafka")
+	flags.BoolVar(&o.table, "table", false, "write an Iceberg table in place of segments, with klease compact beside the writers")
+	flags.BoolVar(&o.catalog, "catalog", false, "keep the table in Iceberg's own REST catalog; needs -table and -kafka")
+	flags.DurationVar(&o.snapshotAge, "expire", 0, "make the table beforehand, to keep its snapshots for this `age`, and one earlier version of its metadata")
 	flags.IntVar(&o.port, "port", 21000, "the first of 40 ports on 127.0.0.1, or with -plants of 160")
 	flags.StringVar((*string)(&o.protocol), "protocol", "cooperative", "of the groups: cooperative, eager or kip848")
 	flags.BoolVar(&o.static, "static", false, "give each worker an instance ID, which it keeps through its lives")
@@ -134,6 +139,14 @@ func parse(args []string) (o options, err error) {
 		return o, errors.New("-kafka must be 1 or 3")
 	case o.minio && o.kafka == 0:
 		return o, errors.New("-minio needs -kafka")
+	case !o.table && (o.catalog || o.snapshotAge != 0):
+		return o, errors.New("-catalog and -expire need -table")
+	case o.catalog && o.kafka == 0:
+		return o, errors.New("-catalog needs -kafka")
+	case o.snapshotAge != 0 && o.snapshotAge < time.Millisecond:
+		return o, errors.New("-expire must be 1ms or more")
+	case o.table && (o.backlog > 0 || o.topics > 0 || o.prune > 0 || o.retention || o.compaction || o.controlled && o.commands > 0):
+		return o, errors.New("-table rules out -backlog, -topics, -prune, -retention, -compaction, and -commands with -controller")
 	case o.compaction && o.kafka == 0:
 		return o, errors.New("-compaction needs -kafka, since kfake's cleaner hides committed records from any client")
 	case o.protocol.Option() == nil:

@@ -33,9 +33,27 @@ func eagerWithLeaderMoves(o *options) {
 	o.calmWorkers = true // A member that is dead or cut off holds a rebalance up for seconds.
 }
 
+// forgetfulTable has rivals write to a table whose earlier versions are deleted at once.
+func forgetfulTable(o *options) {
+	o.table, o.snapshotAge, o.controlled, o.calmWorkers = true, time.Second, true, true
+}
+
 func plants() []plant {
 	dropARecord := []edit{{"	if p.queue.add(a); ", "if p.ahead != nil { a.Records = a.Records[min(1, len(a.Records)):] }\nif p.queue.add(a); "}}
 	return []plant{{
+		name: "a table's commit that is replayed after a rival's", rule: check.ExactlyOnce, file: "segment/iceberg/staged.go",
+		edits: []edit{{"checkFollows(t, s.info)", "error(nil)"}}, under: forgetfulTable,
+	}, {
+		name: "a table's version that has come free, taken for the newest", rule: check.Chain, or: check.ExactlyOnce, file: "internal/iceberg/warehouse/warehouse.go",
+		edits: []edit{{"slices.Max(versions) != version", "slices.Max(versions) < version"}}, under: forgetfulTable,
+	}, {
+		name: "a table's version hint that is left behind", rule: check.Readable, or: check.ExactlyOnce, file: "internal/iceberg/warehouse/versions.go", slow: true,
+		edits: []edit{{"[]byte(strconv.Itoa(version))", "[]byte(strconv.Itoa(max(1, version-3)))"}},
+		under: func(o *options) { o.table, o.calmWorkers = true, true },
+	}, {
+		name: "a table's compaction that leaves a merged file in", rule: check.ExactlyOnce, file: "internal/iceberg/compact/commit.go", inCommand: true, slow: true,
+		edits: []edit{{"range m.sources {", "range m.sources[1:] {"}}, under: forgetfulTable,
+	}, {
 		name: "no mend of a late commit", rule: check.CommitMended, file: "internal/consumer/strays.go",
 		edits: []edit{{"s.timer.Set(now.Add(strayLookEvery))", ""}},
 		under: func(o *options) { o.lateCommits, o.calmWorkers = true, true },

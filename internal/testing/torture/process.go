@@ -117,6 +117,14 @@ func (c *child) broke(how string) {
 // signal does nothing to a process that has ended. The goroutine in start reports that.
 func (c *child) signal(s os.Signal) { _ = c.life.process.Signal(s) }
 
+func (c *child) freeze(ctx context.Context, d time.Duration) error {
+	err := suspend(ctx, c.life.process, d)
+	if c.woke = time.Now(); errors.Is(err, os.ErrProcessDone) { // The goroutine in start reports that.
+		return nil
+	}
+	return err
+}
+
 func (c *child) kill() {
 	if c.life != nil {
 		c.life.doomed.Store(true)

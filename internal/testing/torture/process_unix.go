@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"os"
 	"syscall"
 	"time"
 )
@@ -11,10 +12,11 @@ import (
 // ownGroup keeps Ctrl-C from a child, and has the kernel wake a frozen one if the harness dies.
 func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
-func (c *child) freeze(ctx context.Context, d time.Duration) error {
-	c.signal(syscall.SIGSTOP)
+// suspend gives os.ErrProcessDone for a process that has ended.
+func suspend(ctx context.Context, p *os.Process, d time.Duration) error {
+	if err := p.Signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
 	pause(ctx, d)
-	c.signal(syscall.SIGCONT)
-	c.woke = time.Now()
-	return nil
+	return p.Signal(syscall.SIGCONT)
 }

@@ -28,6 +28,7 @@ type source struct {
 	interval         time.Duration // between acknowledged records
 	began            time.Time
 	typed, compacted bool
+	manyDays         bool // some records have the timestamps of earlier days, so that a table's segment has several files
 
 	silence sync.RWMutex // read-locked through each transaction
 
@@ -46,7 +47,7 @@ type entry struct {
 }
 
 func newSource(o options, brokers []string) *source {
-	s := &source{brokers: brokers, target: o.records, typed: o.typed, compacted: o.compaction, began: time.Now()}
+	s := &source{brokers: brokers, target: o.records, typed: o.typed, compacted: o.compaction, manyDays: o.table, began: time.Now()}
 	s.interval = o.duration / time.Duration(o.orOneIn(o.records, time.Millisecond))
 	s.acknowledged, s.aborted = check.Records{}, check.Records{}
 	s.partitions.Store(o.firstPartitions())
@@ -134,6 +135,9 @@ func (s *source) transact(ctx context.Context, client *kgo.Client, random *rand.
 			records[i].Key = []byte(entries[i].reusedKey)
 		} else if s.compacted {
 			records[i].Key = fmt.Append(records[i].Key, random.Uint64())
+		}
+		if s.manyDays && random.IntN(300) == 0 {
+			records[i].Timestamp = records[i].Timestamp.AddDate(0, 0, -1-random.IntN(2))
 		}
 		if s.typed {
 			records[i].Value = asOrder(random, records[i].Value, time.Since(s.began))

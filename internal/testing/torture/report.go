@@ -53,6 +53,7 @@ func (o options) modes() string {
 	for mode, on := range map[string]bool{
 		"static members": o.static, fmt.Sprint(o.commands, " commands"): o.commands > 0,
 		fmt.Sprint("a grace of ", o.grace): o.grace > 0, "a controller": o.controlled, "turns": o.turns, "typed columns": o.typed,
+		"a table": o.table, "a REST catalog": o.catalog, fmt.Sprint("snapshots kept for ", o.snapshotAge): o.snapshotAge > 0,
 		"package retry": o.retry, "retention": o.retention, "compaction": o.compaction, "prune": o.prune > 0, "late commits": o.lateCommits,
 		fmt.Sprint("a backlog of ", o.backlog, " MiB"): o.backlog > 0, fmt.Sprint(o.topics, " further topics"): o.topics > 0,
 	} {
@@ -69,7 +70,14 @@ func printFigures(e check.Evidence, r *check.Report) {
 		fmt.Printf("%8d  %s\n", r.Counts[name], name)
 	}
 	fmt.Printf("producer: %d records acknowledged and %d aborted, in %d partitions\n", e.Acknowledged.Len(), e.Aborted.Len(), len(e.Acknowledged))
-	fmt.Printf("segments: %d records in %d files; %d lost, %d repeated, %d altered\n", r.Stored, len(e.Segments), r.Lost, r.Repeated, r.Altered)
+	for _, reading := range e.Readings {
+		fmt.Printf("table:    %d rows by %s\n", reading.Rows.Len(), reading.Reader)
+	}
+	if len(e.Readings) > 0 {
+		fmt.Printf("readers:  together they found %d lost, %d repeated, %d altered\n", r.Lost, r.Repeated, r.Altered)
+	} else {
+		fmt.Printf("segments: %d records in %d files; %d lost, %d repeated, %d altered\n", r.Stored, len(e.Segments), r.Lost, r.Repeated, r.Altered)
+	}
 	if e.Controlled {
 		fmt.Printf("ranges:   %d finished, repeats included\n", r.Ranges)
 	}

@@ -45,10 +45,14 @@ type trial struct {
 	witness  *witness         // nil until the end, unless the log loses records
 	registry *srfake.Registry // nil unless typed
 	ranges   *controller      // nil if the group chooses
+	gate     *gate            // nil unless there is a catalog
+	python   string           // that has a table's readers
 
-	calm       sync.RWMutex // read-locked during each fault, and write-locked by a fault that must run alone
-	storeTurns atomic.Int64 // how often MinIO has gone down or come up
-	errands    atomic.Int64 // how many assignments klease worker has been given
+	calm         sync.RWMutex // read-locked during each fault, and write-locked by a fault that must run alone
+	storeTurns   atomic.Int64 // how often MinIO has gone down or come up
+	catalogTurns atomic.Int64 // and the catalog
+	written      atomic.Bool  // the table is known to have a segment
+	errands      atomic.Int64 // how many assignments klease worker has been given
 }
 
 // runTrial leaves its files in dir, and no process.
@@ -62,6 +66,9 @@ func runTrial(ctx context.Context, o options, dir string) (e check.Evidence, err
 		if t.witness != nil {
 			t.witness.stop()
 		}
+		if t.gate != nil {
+			t.gate.close()
+		}
 		if t.admin != nil {
 			t.admin.Close()
 		}
@@ -69,6 +76,11 @@ func runTrial(ctx context.Context, o options, dir string) (e check.Evidence, err
 	}()
 	if err := t.startServices(ctx); err != nil {
 		return e, err
+	}
+	if t.table {
+		if err := t.setUpTable(ctx); err != nil {
+			return e, err
+		}
 	}
 	if t.typed {
 		t.registry = startRegistry()
@@ -188,6 +200,11 @@ func (t *trial) spec(n int) worker.Spec {
 	if t.typed {
 		s.Registry = t.registry.URL()
 	}
+	if t.catalog {
+		s.Table = &worker.Table{Catalog: t.gate.URL, Settings: t.bucket.Settings()}
+	} else if t.table {
+		s.Table = &worker.Table{}
+	}
 	return s
 }
 
@@ -232,6 +249,10 @@ func (t *trial) torment(ctx context.Context) error {
 	over := make(chan struct{})
 	for id := range producers {
 		all.Go(func() error { return t.source.produce(ctx, id, t.random(uint64(100+id)), over) })
+	}
+	if t.table {
+		all.Go(func() error { return t.compactOften(ctx, 21, over) })
+		all.Go(func() error { return t.compactOften(ctx, 22, over) })
 	}
 	if t.topics > 0 {
 		all.Go(func() error { return t.feedCrowd(ctx, t.random(98), over) })

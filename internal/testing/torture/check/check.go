@@ -31,6 +31,7 @@ const (
 	TurnStart     Rule = "turn-start"
 	CommitMended  Rule = "commit-mended"
 	WriteOnce     Rule = "write-once"
+	Readable      Rule = "readable"
 	TrueGap       Rule = "true-gap"
 	HandledOrDead Rule = "handled-or-dead"
 	OneResult     Rule = "one-result"
@@ -66,6 +67,14 @@ const (
 	NameWasPruned   = "writer came to a name that had been pruned"
 	TakenBack       = "file taken back from a pruned name"
 	MendedQuietly   = "late commit mended with no new mark"
+
+	TableCommit        = "commit to the table"
+	SnapshotExpired    = "snapshot expired"
+	MergedFile         = "merged file in the table's snapshots at the end"
+	VersionCameFree    = "version of the metadata made again, after its name had come free"
+	CompactionFinished = "compaction finished"
+	CompactionKilled   = "compaction killed"
+	CompactionFrozen   = "compaction frozen"
 )
 
 // MaxStall is how long a group may go without a commit that moves forward, while all brokers are up.
@@ -125,6 +134,10 @@ type Evidence struct {
 	Events       []history.Event
 	Segments     []Segment // all that were ever in the store, each partition's in order
 
+	// Readings stand for Segments if the builders wrote a table. Found has counts from its metadata.
+	Readings []Reading
+	Found    map[string]int
+
 	// The records and segments of the extra topics, with their partitions numbered as if they were one topic's.
 	Crowd         Records
 	CrowdSegments []Segment
@@ -178,9 +191,14 @@ func Run(e Evidence) *Report {
 	if r.Stored > 0 {
 		r.Counts[CrowdRecord] = r.Stored
 	}
-	r.checkChains(e.Segments)
-	r.checkRows(e)
-	r.checkWrites(e)
+	if maps.Copy(r.Counts, e.Found); len(e.Readings) > 0 {
+		e.Segments = vouched(e.Events)
+		r.checkTable(e)
+	} else {
+		r.checkChains(e.Segments)
+		r.checkRows(e)
+		r.checkWrites(e)
+	}
 	r.checkGaps(e)
 	r.checkRetries(e)
 	r.checkResults(e)

@@ -36,6 +36,7 @@ type commits struct {
 	// The commits of builders that have no proxy are judged by what the harness observes.
 	observing, late bool
 	anyEnd          map[position]bool
+	allEnds         bool // a table does not show where the commands' segments ended
 	observed        map[int32]int64
 
 	// floors has the highest commit that was accepted before a request was sent. Of two requests
@@ -48,7 +49,7 @@ func newCommits(r *Report, e Evidence) *commits {
 		report: r, ends: map[string]position{}, stored: map[position]bool{},
 		highest: map[groupPartition]int64{}, floors: map[commitID]int64{},
 		chosen: map[string]bool{history.Builders: e.Controlled, history.Leases: e.Turns}, unfenced: map[groupPartition]*unfenced{}, frozen: map[int]time.Time{},
-		observing: e.Unproxied, late: e.LateCommits, anyEnd: map[position]bool{}, observed: map[int32]int64{},
+		observing: e.Unproxied, late: e.LateCommits, allEnds: len(e.Readings) == 0, anyEnd: map[position]bool{}, observed: map[int32]int64{},
 	}
 	for _, s := range e.Segments {
 		end := position{s.Partition, s.End}
@@ -110,7 +111,7 @@ func (c *commits) seeUnfenced(e history.Event) {
 func (c *commits) observe(e history.Event) (advanced bool) {
 	before := c.observed[e.Partition]
 	c.observed[e.Partition] = e.Next
-	if e.Next > 0 && !c.anyEnd[position{e.Partition, e.Next}] {
+	if e.Next > 0 && c.allEnds && !c.anyEnd[position{e.Partition, e.Next}] {
 		c.report.violate(CommitStored, "at %s, the builders had committed %d of partition %d, where no segment ends", clock(e.At), e.Next, e.Partition)
 	}
 	if e.Next < before && c.chosen[e.Group] { // A sampled commit does not show which offset its sender had fetched first.

@@ -49,6 +49,14 @@ type header struct {
 	Value []byte `parquet:"value,optional"`
 }
 
+func (row row) record() Record {
+	r := kgo.Record{Partition: row.Partition, Offset: row.Offset, Timestamp: time.UnixMilli(row.Timestamp), Key: row.Key, Value: row.Value}
+	for _, h := range row.Headers {
+		r.Headers = append(r.Headers, kgo.RecordHeader{Key: string(h.Key), Value: h.Value})
+	}
+	return Record{r.Offset, history.Of(&r)}
+}
+
 func readRows(file *parquet.File, isTyped bool) ([]row, error) {
 	if !isTyped {
 		return parquet.Read[row](file, file.Size())
@@ -75,11 +83,7 @@ func ReadSegment(name string, written time.Time, data []byte) (Segment, error) {
 	_, s.Typed = file.Schema().Lookup("kafka_error")
 	rows, err := readRows(file, s.Typed)
 	for _, row := range rows {
-		r := kgo.Record{Partition: row.Partition, Offset: row.Offset, Timestamp: time.UnixMilli(row.Timestamp), Key: row.Key, Value: row.Value}
-		for _, h := range row.Headers {
-			r.Headers = append(r.Headers, kgo.RecordHeader{Key: string(h.Key), Value: h.Value})
-		}
-		s.Records = append(s.Records, Record{r.Offset, history.Of(&r)})
+		s.Records = append(s.Records, row.record())
 	}
 	return s, err
 }

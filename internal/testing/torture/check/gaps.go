@@ -30,7 +30,7 @@ func (r *Report) checkGaps(e Evidence) {
 		switch {
 		case event.Kind == history.Created, event.Kind == history.Stored:
 			judge(event.Text)
-		case event.Kind == history.Down && event.Text != history.MinIO:
+		case event.Kind == history.Down && event.Text == "":
 			forgotten = maps.Clone(highest)
 		case event.Kind == history.LogStart:
 			told[position{event.Partition, event.Start}] = true

@@ -7,11 +7,11 @@ type ranges struct {
 	report *Report
 	given  map[int32]int64 // the highest end of a range so far
 	done   map[int32]int64 // and the highest that a result has reached
-	pruned bool            // a result cannot list the segments that have gone
+	pruned bool            // a result cannot list the segments that have gone, nor those of a table
 }
 
 func newRanges(r *Report, e Evidence) *ranges {
-	return &ranges{report: r, pruned: e.PruneAge > 0, given: map[int32]int64{}, done: map[int32]int64{}}
+	return &ranges{report: r, pruned: e.PruneAge > 0 || len(e.Readings) > 0, given: map[int32]int64{}, done: map[int32]int64{}}
 }
 
 // see reports whether e moved a partition forward.

@@ -50,13 +50,18 @@ func (r *Report) checkChains(segments []Segment) {
 }
 
 func (r *Report) checkRows(e Evidence) {
-	stored, chains := Records{}, byPartition(e.Segments)
+	stored := Records{}
 	for _, s := range e.Segments {
 		stored[s.Partition] = append(stored[s.Partition], s.Records...)
 	}
 	stored.Sort()
-	r.Stored = stored.Len()
+	r.compareRows(e, stored, "")
+}
 
+// compareRows puts by before what it says of a violation.
+func (r *Report) compareRows(e Evidence, stored Records, by string) {
+	chains := byPartition(e.Segments)
+	r.Stored = stored.Len()
 	for partition, records := range e.Acknowledged {
 		for _, want := range records {
 			switch got := stored.Between(partition, want.Offset, want.Offset+1); {
@@ -66,13 +71,13 @@ func (r *Report) checkRows(e Evidence) {
 				r.Counts[RecordCompacted]++
 			case len(got) == 0:
 				r.Lost++
-				r.violate(ExactlyOnce, "offset %d of partition %d is in no file", want.Offset, partition)
+				r.violate(ExactlyOnce, "%soffset %d of partition %d is in no file", by, want.Offset, partition)
 			case len(got) > 1:
 				r.Repeated++
-				r.violate(ExactlyOnce, "offset %d of partition %d is stored %d times", want.Offset, partition, len(got))
+				r.violate(ExactlyOnce, "%soffset %d of partition %d is stored %d times", by, want.Offset, partition, len(got))
 			case got[0] != want:
 				r.Altered++
-				r.violate(ExactlyOnce, "offset %d of partition %d is stored with other bytes", want.Offset, partition)
+				r.violate(ExactlyOnce, "%soffset %d of partition %d is stored with other bytes", by, want.Offset, partition)
 			}
 		}
 	}
@@ -81,9 +86,9 @@ func (r *Report) checkRows(e Evidence) {
 			switch {
 			case e.Acknowledged.has(partition, got.Offset):
 			case e.Aborted.has(partition, got.Offset):
-				r.violate(NoAborted, "offset %d of partition %d was aborted, and is stored", got.Offset, partition)
+				r.violate(NoAborted, "%soffset %d of partition %d was aborted, and is stored", by, got.Offset, partition)
 			default:
-				r.violate(NoAborted, "offset %d of partition %d was never committed by the producer, and is stored", got.Offset, partition)
+				r.violate(NoAborted, "%soffset %d of partition %d was never committed by the producer, and is stored", by, got.Offset, partition)
 			}
 		}
 	}

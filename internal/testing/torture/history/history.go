@@ -40,6 +40,9 @@ const (
 	Deleting Kind = "deleting" // Text is a name that its writer is about to take back
 	Stored   Kind = "stored"   // Text is a name that the store has shown to exist, other than by creating it
 
+	// In a run with a table, those that create and show are about its segments: Partition, Start, Next, and Text names them.
+	Versioned Kind = "versioned" // Text is a file of the table's metadata that the store says this call has made
+
 	Handled Kind = "handled" // by the handler of package retry; Partition, Start is the offset, Digest
 	Refused Kind = "refused" // as Handled, but the handler returned an error; Text is Permanent for a permanent one
 
@@ -65,7 +68,7 @@ const (
 	Began  Kind = "began" // the faults begin
 	Fault  Kind = "fault" // Text is its name
 	Noted  Kind = "noted" // Text is something else that the report counts
-	Down   Kind = "down"  // a broker, or if Text says so MinIO; until it is Up, nothing has to move
+	Down   Kind = "down"  // a broker, or if Text says so MinIO or the catalog; until it is Up, nothing has to move
 	Up     Kind = "up"
 	Healed Kind = "healed" // the faults are over
 
@@ -79,6 +82,7 @@ const (
 	Kill      = "kill -9"
 	Freeze    = "freeze"
 	MinIO     = "MinIO"
+	Catalog   = "catalog"
 )
 
 // An Event is a line of the history.

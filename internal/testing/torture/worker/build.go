@@ -14,11 +14,7 @@ import (
 )
 
 // newBuilder gives each worker different segment limits, so that two workers seldom agree on a segment's end.
-func (w *worker) newBuilder(ctx context.Context, logger *slog.Logger) (*segment.Builder, error) {
-	store, err := w.openStore(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (w *worker) newBuilder(ctx context.Context, logger *slog.Logger) (_ *segment.Builder, err error) {
 	limits := []segment.Config{
 		{MaxRows: 170},
 		{MaxBytes: 48 << 10},
@@ -29,8 +25,13 @@ func (w *worker) newBuilder(ctx context.Context, logger *slog.Logger) (*segment.
 	if w.Backlog { // One segment fits in memory, and those of all its partitions do not.
 		cfg = segment.Config{MaxBytes: int64(9+2*(w.Worker%5)) << 20, MaxMemory: 20 << 20}
 	}
-	cfg.Store, cfg.SpillDir, cfg.Grace = store, w.Dir, w.Grace
-	if cfg.Format, err = w.format(logger); err != nil {
+	cfg.SpillDir, cfg.Grace = w.Dir, w.Grace
+	if w.Table != nil {
+		cfg.Sink, err = w.openTable(ctx, logger)
+	} else if cfg.Store, err = w.openStore(ctx); err == nil {
+		cfg.Format, err = w.format(logger)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return segment.NewBuilder(w.pool, cfg)
@@ -41,11 +42,17 @@ func (w *worker) format(logger *slog.Logger) (segment.Format, error) {
 	if w.Registry == "" {
 		return parquet.Format{Compression: compression}, nil
 	}
-	registry, err := sr.NewClient(sr.URLs(w.Registry))
+	cfg, err := w.decoding(logger)
 	if err != nil {
 		return nil, err
 	}
-	return typed.New(typed.Config{Registry: registry, DropRaw: w.Worker%4 < 2, Compression: compression, Logger: logger})
+	cfg.DropRaw, cfg.Compression = w.Worker%4 < 2, compression
+	return typed.New(cfg)
+}
+
+func (w *worker) decoding(logger *slog.Logger) (typed.Config, error) {
+	registry, err := sr.NewClient(sr.URLs(w.Registry))
+	return typed.Config{Registry: registry, Logger: logger}, err
 }
 
 // build runs short assignments, one after another.

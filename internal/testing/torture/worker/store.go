@@ -34,6 +34,14 @@ func (b *Bucket) Client() *awss3.Client {
 	})
 }
 
+// Settings lead a catalog's client to the bucket. A nil Bucket has none.
+func (b *Bucket) Settings() map[string]string {
+	if b == nil {
+		return nil
+	}
+	return map[string]string{"s3.endpoint": b.Endpoint, "s3.region": "us-east-1", "s3.access-key-id": b.User, "s3.secret-access-key": b.Password}
+}
+
 // openBucket waits for a MinIO that is being restarted.
 func (w *worker) openBucket(ctx context.Context) (segment.Store, error) {
 	for {
@@ -46,41 +54,47 @@ func (w *worker) openBucket(ctx context.Context) (segment.Store, error) {
 	}
 }
 
-// A deleter is a Store with the optional methods of klease's own stores, which a builder uses if they are there.
-type deleter interface {
+// An ownStore is a Store with the optional methods of klease's own stores, which a builder uses if they are there.
+type ownStore interface {
 	segment.Store
 	Delete(ctx context.Context, name string) error
 	Location() (host, path string)
+	Stat(ctx context.Context, name string) (size int64, written time.Time, _ error)
+	Replace(ctx context.Context, name string, content []byte) error
 }
 
-func (w *worker) openStore(ctx context.Context) (_ segment.Store, err error) {
+func (w *worker) openPlainStore(ctx context.Context) (_ ownStore, err error) {
 	var opened segment.Store
-	dir := filepath.Join(w.Dir, StoreDir)
 	if w.Bucket != nil {
 		opened, err = w.openBucket(ctx)
 	} else {
-		opened, err = segment.OpenDir(dir)
+		opened, err = segment.OpenDir(filepath.Join(w.Dir, StoreDir))
 	}
-	store, _ := opened.(deleter)
+	store, _ := opened.(ownStore)
+	return store, err
+}
+
+func (w *worker) openStore(ctx context.Context) (segment.Store, error) {
+	store, err := w.openPlainStore(ctx)
 	if w.Overwrite {
-		store = overwriting{store, dir}
+		store = overwriting{store, filepath.Join(w.Dir, StoreDir)}
 	}
 	store = witnessed{store, w.log}
 	if w.Faults {
-		store = &faulty{deleter: store, log: w.log, quickPrune: w.QuickPrune, random: w.random(0)}
+		store = &faulty{ownStore: store, log: w.log, quickPrune: w.QuickPrune, random: w.random(0)}
 	}
 	return store, err
 }
 
 // witnessed puts a file in the history before the builder can learn that it is there.
 type witnessed struct {
-	deleter
+	ownStore
 	log *history.Log
 }
 
 func (s witnessed) Create(ctx context.Context, name string, write func(io.Writer) error) error {
 	s.log.Add(history.Event{Kind: history.Creating, Text: name})
-	err := s.deleter.Create(ctx, name, write)
+	err := s.ownStore.Create(ctx, name, write)
 	if err == nil {
 		s.log.Add(history.Event{Kind: history.Created, Text: name})
 	}
@@ -88,7 +102,7 @@ func (s witnessed) Create(ctx context.Context, name string, write func(io.Writer
 }
 
 func (s witnessed) Open(ctx context.Context, name string) (segment.File, error) {
-	f, err := s.deleter.Open(ctx, name)
+	f, err := s.ownStore.Open(ctx, name)
 	if err == nil {
 		s.log.Add(history.Event{Kind: history.Stored, Text: name})
 	}
@@ -97,14 +111,14 @@ func (s witnessed) Open(ctx context.Context, name string) (segment.File, error) 
 
 func (s witnessed) Delete(ctx context.Context, name string) error {
 	s.log.Add(history.Event{Kind: history.Deleting, Text: name})
-	return s.deleter.Delete(ctx, name)
+	return s.ownStore.Delete(ctx, name)
 }
 
 var errInjected = errors.New("an injected failure")
 
 // faulty fails some calls, and is slow in others.
 type faulty struct {
-	deleter
+	ownStore
 	log        *history.Log
 	quickPrune bool
 
@@ -136,19 +150,19 @@ func (s *faulty) Create(ctx context.Context, name string, write func(io.Writer) 
 	case s.quickPrune && s.strikes(1, "writer stalls before its last check"):
 		pause(ctx, throughPrune)
 	case s.quickPrune && s.strikes(2, "writer stalls after its last check"):
-		return s.deleter.Create(ctx, name, func(w io.Writer) error {
+		return s.ownStore.Create(ctx, name, func(w io.Writer) error {
 			defer pause(ctx, throughPrune)
 			return write(w)
 		})
 	case s.strikes(4, "store fails before the write"):
 		return errInjected
 	case s.strikes(4, "store fails after the write"):
-		_ = s.deleter.Create(ctx, name, write) // The write happens, and the builder is told that it failed.
+		_ = s.ownStore.Create(ctx, name, write) // The write happens, and the builder is told that it failed.
 		return errInjected
 	case !s.quickPrune && s.strikes(4, "store fails, and the write lands later"): // Not under quick prunes: the write could land on a pruned name, with no writer left to delete it.
 		return s.createLater(name, write)
 	}
-	return s.deleter.Create(ctx, name, write)
+	return s.ownStore.Create(ctx, name, write)
 }
 
 // createLater fails now, and writes the file later. Its error ends the assignment, so the next assignment
@@ -159,7 +173,7 @@ func (s *faulty) createLater(name string, write func(io.Writer) error) error {
 		return err
 	}
 	time.AfterFunc(time.Duration(s.roll(2000))*time.Millisecond, func() {
-		_ = s.deleter.Create(context.Background(), name, func(w io.Writer) error { // Create has already returned, so the error has nowhere to go.
+		_ = s.ownStore.Create(context.Background(), name, func(w io.Writer) error { // Create has already returned, so the error has nowhere to go.
 			_, err := w.Write(file.Bytes())
 			return err
 		})
@@ -171,20 +185,20 @@ func (s *faulty) Open(ctx context.Context, name string) (segment.File, error) {
 	if s.strikes(2, "store fails a read") {
 		return nil, errInjected
 	}
-	return s.deleter.Open(ctx, name)
+	return s.ownStore.Open(ctx, name)
 }
 
 func (s *faulty) List(ctx context.Context, prefix, after string) iter.Seq2[string, error] {
 	if s.strikes(2, "store fails a read") {
 		return func(yield func(string, error) bool) { yield("", errInjected) }
 	}
-	return s.deleter.List(ctx, prefix, after)
+	return s.ownStore.List(ctx, prefix, after)
 }
 
 // overwriting is a planted bug: the last writer of a segment wins. It leaves the manifest
 // alone, and so gets past the builder's own check of the store.
 type overwriting struct {
-	deleter
+	ownStore
 	dir string
 }
 
@@ -192,5 +206,5 @@ func (s overwriting) Create(ctx context.Context, name string, write func(io.Writ
 	if strings.HasSuffix(name, ".parquet") {
 		_ = os.Remove(filepath.Join(s.dir, name)) // Mostly there is none.
 	}
-	return s.deleter.Create(ctx, name, write)
+	return s.ownStore.Create(ctx, name, write)
 }

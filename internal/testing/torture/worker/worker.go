@@ -74,6 +74,7 @@ type Spec struct {
 	Grace               time.Duration
 	Registry            string  // its URL; empty for raw segments
 	Bucket              *Bucket // nil for a directory store
+	Table               *Table  // nil for segments
 	Faults              bool
 	Overwrite           bool // the planted bug
 
