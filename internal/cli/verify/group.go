@@ -2,12 +2,15 @@ package verify
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"io/fs"
 	"slices"
 
 	"github.com/klease-io/klease/internal/cli/catalog"
 	"github.com/klease-io/klease/internal/cli/groups"
+	"github.com/klease-io/klease/internal/output"
 	"github.com/klease-io/klease/internal/storage/layout"
 )
 
@@ -43,6 +46,19 @@ func (v *Verifier) outputID(ctx context.Context, report *Report) (string, error)
 		report.faults = append(report.faults, catalog.Faultf(layout.OutputFile, "cannot be read: %v", err))
 	}
 	return id, f.Close()
+}
+
+// tablesID returns the ID by which a builder's commits name the tables, or "" if they have none.
+func (v *Verifier) tablesID(ctx context.Context) (string, error) {
+	switch id, err := v.Tables.ID(ctx); {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", nil
+	case err != nil || output.ValidID(id):
+		return id, err
+	default: // A builder shows Kafka only a digest of a catalog's URL.
+		digest := sha256.Sum256([]byte(id))
+		return hex.EncodeToString(digest[:8]), nil
+	}
 }
 
 // of keeps the groups whose commits on a topic name the store.

@@ -24,6 +24,7 @@ type tableCheck struct {
 
 	files      []*dataFile
 	partitions map[int32]*partition // those that are selected and have a chain
+	listedRows int64                // in all the data files, by their manifests
 	equality   int                  // files that delete rows by their values
 
 	mu sync.Mutex // guards the findings and the partitions' rows while files are read

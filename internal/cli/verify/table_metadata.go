@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ import (
 	kchain "github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/iceberg/meta"
 	"github.com/klease-io/klease/internal/iceberg/table"
+	"github.com/klease-io/klease/internal/output"
 )
 
 // A writer replaces the version hint just after its commit. It is given this long from the commit, and at least hintPause.
@@ -37,6 +39,11 @@ func (c *tableCheck) checkMetadata(ctx context.Context) error {
 	}
 	if c.Store == nil {
 		return nil
+	}
+	if store, ok := c.Store.(output.Located); ok {
+		if _, root := store.Location(); meta.Canonical(c.t.Location) != strings.TrimSuffix(filepath.ToSlash(root), "/")+"/"+c.name {
+			c.notef("was made at %s, and its readers will look for its files there; those here were checked", c.t.Location)
+		}
 	}
 	return c.checkHint(ctx)
 }
@@ -89,15 +96,28 @@ func (c *tableCheck) readHint(ctx context.Context) string {
 	return ""
 }
 
+// A summary is a part of a snapshot's.
+type summary struct {
+	Operation string
+	Total     int64 `json:"total-records,string"`
+}
+
+// summaryOf leaves out what the snapshot, which may be nil, does not say.
+func summaryOf(s *meta.Snapshot) (found summary) {
+	if s != nil {
+		_ = json.Unmarshal(s.Summary, &found)
+	}
+	return found
+}
+
 // whyDeleted says how another program could have deleted rows, or returns "" if the history shows that none has.
 func whyDeleted(m *meta.Metadata) string {
 	var oldest *meta.Snapshot
 	for s := range m.Ancestry(m.Current()) {
-		var summary struct{ Operation string }
-		_ = json.Unmarshal(s.Summary, &summary) // It may have none.
+		oldest = s
 		// klease only appends, and replaces files with others that have the same rows.
-		if oldest = s; summary.Operation == "delete" || summary.Operation == "overwrite" {
-			return fmt.Sprintf("snapshot %d is another program's %s", s.ID, summary.Operation)
+		if op := summaryOf(s).Operation; op == "delete" || op == "overwrite" {
+			return fmt.Sprintf("snapshot %d is another program's %s", s.ID, op)
 		}
 	}
 	if oldest != nil && oldest.Sequence > 1 { // Some programs clear the parent of a snapshot when that expires.
@@ -126,7 +146,10 @@ func (c *tableCheck) checkCount() {
 	case gone > 0 && why == "":
 		c.faultf("has %d of the %s that klease has added, and no other program has deleted any", have, plural(added, "row"))
 	}
-	if gone > 0 && why != "" {
+	// Whoever deletes rows takes them off this total, which outlasts the snapshots that did it.
+	if lost := summaryOf(c.t.Current()).Total - c.listedRows; gone > 0 && why != "" && lost > 0 {
+		c.faultf("has lost the files of %s, which its current snapshot still counts", plural(lost, "row"))
+	} else if gone > 0 && why != "" {
 		c.missing = gone
 		c.notef("lacks %s, which someone may have deleted: %s", plural(gone, "row"), why)
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"maps"
 	"runtime"
 	"slices"
@@ -73,10 +72,7 @@ func (v *Verifier) Run(ctx context.Context) (*Report, error) {
 func (v *Verifier) checkTables(ctx context.Context, tables []*catalog.Table, report *Report) error {
 	var all writers
 	if v.Kafka != nil && len(tables) > 0 {
-		id, err := v.Tables.ID(ctx)
-		if errors.Is(err, fs.ErrNotExist) {
-			id, err = "", nil
-		}
+		id, err := v.tablesID(ctx)
 		if err == nil {
 			all, err = v.findWriters(ctx, id)
 		}

@@ -56,7 +56,7 @@ type run interface {
 }
 
 // Rows calls each for the rows of a data file, in order. If the file is missing, the error matches fs.ErrNotExist.
-func Rows(ctx context.Context, t *meta.Table, file ice.DataFile, each func(*Row) error) error {
+func Rows(ctx context.Context, t *meta.Table, file *File, each func(*Row) error) error {
 	d := newDecoder(t.Schema, file)
 	row := Row{Position: -1}
 	err := eachRun(ctx, t, file, func(r run) error {
@@ -79,7 +79,7 @@ func Rows(ctx context.Context, t *meta.Table, file ice.DataFile, each func(*Row)
 }
 
 // Deletes calls each for the rows of a file of position deletes.
-func Deletes(ctx context.Context, t *meta.Table, file ice.DataFile, each func(path []byte, position int64)) error {
+func Deletes(ctx context.Context, t *meta.Table, file *File, each func(path []byte, position int64)) error {
 	return eachRun(ctx, t, file, func(r run) error {
 		paths, positions := r.leaf(ice.PositionalDeleteSchema.Field(0)), r.leaf(ice.PositionalDeleteSchema.Field(1))
 		if paths == nil || positions == nil {
@@ -96,22 +96,22 @@ func Deletes(ctx context.Context, t *meta.Table, file ice.DataFile, each func(pa
 	})
 }
 
-func eachRun(ctx context.Context, t *meta.Table, file ice.DataFile, each func(run) error) error {
-	f, err := t.Files.Open(ctx, file.FilePath())
+func eachRun(ctx context.Context, t *meta.Table, file *File, each func(run) error) error {
+	f, err := t.Files.Open(ctx, file.Path)
 	if err != nil {
 		return err
 	}
 	defer f.Close() //nolint:errcheck // It was only read.
-	if f.Size() != file.FileSizeBytes() {
-		return fmt.Errorf("it has %d bytes, and its manifest says %d", f.Size(), file.FileSizeBytes())
+	if f.Size() != file.size {
+		return fmt.Errorf("it has %d bytes, and its manifest says %d", f.Size(), file.size)
 	}
 	var rows int64
 	err = readFile(ctx, f, func(r run) error {
 		rows += r.rows()
 		return each(r)
 	})
-	if err == nil && rows != file.Count() {
-		return fmt.Errorf("it has %d rows, and its manifest says %d", rows, file.Count())
+	if err == nil && rows != file.rows {
+		return fmt.Errorf("it has %d rows, and its manifest says %d", rows, file.rows)
 	}
 	return err
 }
@@ -136,27 +136,19 @@ func numberOf(plain []byte) Number {
 
 // A decoder puts a file's values together into rows.
 type decoder struct {
-	partition, offset, timestamp, key, value, checksum, keyOmitted, valueOmitted *column
-
-	all []*column // those too that a Row does not have, for their statistics
+	columns [columnCount]column
 
 	headersField           [3]ice.NestedField // the list, its key and its value
 	headers                list
 	headerKey, headerValue leaf
 }
 
-func newDecoder(schema *ice.Schema, file ice.DataFile) *decoder {
+func newDecoder(schema *ice.Schema, file *File) *decoder {
 	d := new(decoder)
-	add := func(name string) *column {
-		field, _ := schema.FindFieldByNameCaseInsensitive(name)
-		d.all = append(d.all, newColumn(field, file))
-		return d.all[len(d.all)-1]
+	for i, name := range names {
+		d.columns[i].field, _ = schema.FindFieldByNameCaseInsensitive(name)
+		d.columns[i].said = file.statistics[i]
 	}
-	d.partition, d.offset, d.timestamp = add("kafka_partition"), add("kafka_offset"), add("kafka_timestamp")
-	d.key, d.value, d.checksum = add("kafka_key"), add("kafka_value"), add("kafka_value_crc32")
-	d.keyOmitted, d.valueOmitted = add("kafka_key_omitted"), add("kafka_value_omitted")
-	add("kafka_schema_id")
-	add("kafka_error")
 	for i, inner := range []string{"", ".element.key", ".element.value"} {
 		d.headersField[i], _ = schema.FindFieldByNameCaseInsensitive("kafka_headers" + inner)
 	}
@@ -164,21 +156,22 @@ func newDecoder(schema *ice.Schema, file ice.DataFile) *decoder {
 }
 
 func (d *decoder) bind(r run) {
-	for _, c := range d.all {
-		c.from = r.leaf(c.field)
+	for i, c := range d.columns {
+		d.columns[i].from = r.leaf(c.field)
 	}
 	d.headers, d.headerKey, d.headerValue = r.pairs(d.headersField[0], d.headersField[1], d.headersField[2])
 }
 
 func (d *decoder) take(row *Row) error {
-	for _, c := range d.all {
-		if !c.advance() {
+	for i := range d.columns {
+		if c := &d.columns[i]; !c.advance() {
 			return fmt.Errorf("row %d has a %s outside the bounds in its manifest, so queries can miss it", row.Position, c.field.Name)
 		}
 	}
-	row.Partition, row.Offset, row.Micros = numberOf(d.partition.now), numberOf(d.offset.now), numberOf(d.timestamp.now)
-	row.Key, row.Value, row.CRC32 = d.key.now, d.value.now, numberOf(d.checksum.now)
-	row.KeyOmitted, row.ValueOmitted = isTrue(d.keyOmitted.now), isTrue(d.valueOmitted.now)
+	now := func(i int) []byte { return d.columns[i].now }
+	row.Partition, row.Offset, row.Micros = numberOf(now(partition)), numberOf(now(offset)), numberOf(now(timestamp))
+	row.Key, row.Value, row.CRC32 = now(key), now(value), numberOf(now(checksum))
+	row.KeyOmitted, row.ValueOmitted = isTrue(now(keyOmitted)), isTrue(now(valueOmitted))
 	row.Headers = row.Headers[:0]
 	for more := d.headers != nil && !d.headers.TakeEmpty(); more; more = d.headers.More() {
 		row.Headers = append(row.Headers, kgo.RecordHeader{Key: string(d.headerKey.Take()), Value: d.headerValue.Take()})
@@ -192,9 +185,9 @@ func (d *decoder) take(row *Row) error {
 func isTrue(plain []byte) bool { return len(plain) == 1 && plain[0] != 0 }
 
 func (d *decoder) checkNulls() error {
-	for _, c := range d.all {
-		if c.saidNulls.Valid && c.nulls != c.saidNulls.N {
-			return fmt.Errorf("it has %d nulls in %s, and its manifest says %d", c.nulls, c.field.Name, c.saidNulls.N)
+	for _, c := range d.columns {
+		if c.said.nulls.Valid && c.nulls != c.said.nulls.N {
+			return fmt.Errorf("it has %d nulls in %s, and its manifest says %d", c.nulls, c.field.Name, c.said.nulls.N)
 		}
 	}
 	return nil
