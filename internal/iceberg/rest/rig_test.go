@@ -182,15 +182,15 @@ func always(status int, message string) hook {
 	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { refuse(w, status, message) }
 }
 
-// amend passes a request on. In an answer that has the member key, it sets those of the JSON object that members gives.
-func amend(key string, members func() string) hook {
+// amend passes a request on. In an answer that has a table, it sets the members of a JSON object.
+func amend(members func() string) hook {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		r.Header.Del("Accept-Encoding")
 		recorded := httptest.NewRecorder()
 		next.ServeHTTP(recorded, r)
 		body := recorded.Body.Bytes()
 		var all, more map[string]json.RawMessage
-		if json.Unmarshal(body, &all) == nil && all[key] != nil {
+		if json.Unmarshal(body, &all) == nil && all["metadata"] != nil {
 			if err := json.Unmarshal([]byte(members()), &more); err != nil {
 				panic(err)
 			}

@@ -87,7 +87,7 @@ func (v *vendor) vend(members func() string) {
 		if r.Header.Get(delegationHeader) != "vended-credentials" || r.Method == http.MethodPost && !strings.HasSuffix(r.URL.Path, "/tables") {
 			next.ServeHTTP(w, r)
 		} else {
-			amend("metadata", members)(w, r, next)
+			amend(members)(w, r, next)
 		}
 	})
 }
@@ -158,7 +158,7 @@ func TestKeysThatStillServeOutlastTheCatalog(t *testing.T) {
 
 func TestTheUsersWayToTheFilesOutranksTheCatalogs(t *testing.T) {
 	r := newRig(t)
-	offer := amend("metadata", text(`{"config":{"s3.endpoint":"`+r.URL+`","s3.access-key-id":"a","s3.secret-access-key":"b","s3.session-token":"c"}}`))
+	offer := amend(text(`{"config":{"s3.endpoint":"`+r.URL+`","s3.access-key-id":"a","s3.secret-access-key":"b","s3.session-token":"c"}}`))
 	r.set(func(w http.ResponseWriter, q *http.Request, next http.Handler) {
 		if q.Header.Get(delegationHeader) != "" {
 			t.Error("a client with keys of its own asked for others")
@@ -177,7 +177,7 @@ func TestWithNoKeysTheSDKsUsualPlacesServe(t *testing.T) {
 func TestFilesAreEncryptedAsTheCatalogAsks(t *testing.T) {
 	r := newRig(t)
 	key := os.Getenv("KLEASE_TEST_S3_KMS_KEY")
-	r.set(amend("metadata", text(`{"config":{"s3.sse.type":"kms","s3.sse.key":"`+key+`"}}`)))
+	r.set(amend(text(`{"config":{"s3.sse.type":"kms","s3.sse.key":"`+key+`"}}`)))
 	must(t, put(t, create(t, r.open(nil), "t"), "a"))
 	head, err := s3test.Client(t).HeadObject(t.Context(), &s3.HeadObjectInput{Bucket: new("warehouse"), Key: new(r.namespace.Name + "/t/data/a")})
 	if err != nil || !strings.HasSuffix(aws.ToString(head.SSEKMSKeyId), key) {
@@ -199,7 +199,7 @@ func TestFilesThatCannotBeReachedAreRefusedAtOnce(t *testing.T) {
 		"remote signing":  `{"config":{"s3.remote-signing-enabled":"true"}}`,
 		"s3.sse.type":     `{"config":{"s3.sse.type":"custom","s3.sse.key":"secret"}}`,
 	} {
-		r.set(amend("metadata", text(members)))
+		r.set(amend(text(members)))
 		mustBe(t, errorOf(r.openOnly(nil).Load(t.Context(), "t")), permanent, says)
 	}
 }

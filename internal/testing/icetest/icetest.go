@@ -47,7 +47,7 @@ func NewNamespace(tb testing.TB) Namespace {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	defer answer.Body.Close()
+	defer answer.Body.Close() //nolint:errcheck // Nothing is read.
 	if answer.StatusCode != http.StatusOK {
 		tb.Fatalf("making a namespace: %s", answer.Status)
 	}
