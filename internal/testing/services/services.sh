@@ -268,7 +268,9 @@ launch_catalog() {
 		curl -s --noproxy '*' -m 30 -o /dev/null -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -u "$user:$password" \
 			-H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' "http://127.0.0.1:$port/warehouse"
 	fi
+	# The servlet would log a stack trace for each lost commit. Its answers carry their causes anyway.
 	launch catalog java -Xmx256m "${java_flags[@]}" -cp "$catalog_path" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn \
+		-Dorg.slf4j.simpleLogger.log.org.apache.iceberg.rest.RESTCatalogServlet=off \
 		Catalog "$catalog_port" "$dir/catalog.db" "warehouse=$warehouse" "s3.endpoint=http://127.0.0.1:$port" \
 		s3.path-style-access=true client.region=us-east-1 "s3.access-key-id=$user" "s3.secret-access-key=$password"
 }
