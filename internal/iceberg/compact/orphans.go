@@ -111,8 +111,9 @@ func checkCollectable(t, first *meta.Table) error {
 }
 
 // list returns the paths of all files in the table's folders for data and metadata.
+// The usual folder for metadata is always among them, since another table with this location would show there.
 func list(ctx context.Context, t *meta.Table) (paths []string, _ error) {
-	for _, folder := range slices.Compact([]string{table.DataFolder(t), table.MetadataFolder(t)}) {
+	for _, folder := range slices.Compact([]string{table.DataFolder(t), table.MetadataFolder(t), t.Location + "/metadata"}) {
 		for path, err := range t.Files.List(ctx, folder+"/") {
 			if chain.IsPermanent(err) { // A catalog may hand out credentials that only read and write.
 				return nil, doubtf("the table's files may not be listed: %v", err)
