@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"strings"
 
 	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/storage/layout"
@@ -84,6 +85,9 @@ func (s *Sink) createManifest(ctx context.Context, src chain.Source) error {
 	for name, err := range s.store.List(ctx, src.Topic+"/", "") {
 		if err != nil {
 			return err
+		}
+		if strings.HasPrefix(name, src.Topic+"/metadata/") && strings.HasSuffix(name, ".metadata.json") {
+			return chain.Permanentf("%s shows that the folder is an Iceberg table; give --format iceberg, or %s", name, startAnew)
 		}
 		place, ok := layout.Parse(name)
 		if !ok {
