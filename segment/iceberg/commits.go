@@ -15,14 +15,13 @@ import (
 	"github.com/klease-io/klease/internal/iceberg/table"
 )
 
-// linger is how long, in real time, a segment that is ready waits for those that are still being encoded.
-const linger = time.Second
-
 // commits puts a table's staged segments into as few commits as it can. It has no goroutine:
 // of the calls that wait, one at a time leads, and commits for them all.
 type commits struct {
 	view *view
 	log  *slog.Logger
+	// linger is how long, in real time, a segment that is ready waits for those that are still being encoded.
+	linger time.Duration
 
 	expected atomic.Int64  // the calls of Publish, ready or not
 	lead     chan struct{} // is held across a commit
@@ -43,8 +42,8 @@ type request struct {
 	refusal error // why the latest try left it out
 }
 
-func newCommits(v *view, log *slog.Logger) *commits {
-	return &commits{view: v, log: log, lead: make(chan struct{}, 1)}
+func newCommits(v *view, log *slog.Logger, linger time.Duration) *commits {
+	return &commits{view: v, log: log, linger: linger, lead: make(chan struct{}, 1)}
 }
 
 // expect notes a segment that is on its way, until done is called.
@@ -105,7 +104,7 @@ func (c *commits) take() (taken []*request) {
 func (c *commits) isDue(r *request, queued int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.ready) >= max(queued, int(c.expected.Load())) || time.Since(r.since) >= linger || !slices.Contains(c.ready, r)
+	return len(c.ready) >= max(queued, int(c.expected.Load())) || time.Since(r.since) >= c.linger || !slices.Contains(c.ready, r)
 }
 
 // commit is called with the lead, and gives it up.

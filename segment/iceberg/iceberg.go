@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -51,6 +52,7 @@ type Sink struct {
 	catalog meta.Catalog
 	encoder *rows.Encoder
 	codec   string
+	linger  time.Duration
 
 	mu     sync.Mutex // guards topics, and is never held across a request
 	topics map[string]*topic
@@ -59,7 +61,7 @@ type Sink struct {
 // New checks cfg. It makes no request.
 func New(cfg Config) (*Sink, error) {
 	log := cmp.Or(cfg.Logger, slog.Default())
-	s := &Sink{topics: map[string]*topic{}, codec: "zstd", places: catalogs.Config{
+	s := &Sink{topics: map[string]*topic{}, codec: "zstd", linger: time.Second, places: catalogs.Config{
 		Store: cfg.Store, Catalog: cfg.Catalog, Namespace: cfg.Namespace, Settings: cfg.Settings, Tables: maps.Clone(cfg.Tables), Log: log,
 	}}
 	if cfg.Snappy {
@@ -81,7 +83,7 @@ func (s *Sink) topic(name string) *topic {
 	defer s.mu.Unlock()
 	if s.topics[name] == nil {
 		view := newView(s.catalog, s.places.NameOf(name))
-		s.topics[name] = &topic{view: view, encoder: s.encoder, codec: s.codec, log: s.places.Log, commits: newCommits(view, s.places.Log)}
+		s.topics[name] = &topic{view: view, encoder: s.encoder, codec: s.codec, log: s.places.Log, commits: newCommits(view, s.places.Log, s.linger)}
 	}
 	return s.topics[name]
 }

@@ -145,11 +145,16 @@ func (m *FS) Publish(from, to string) error {
 // Rename implements disk.FS.
 func (m *FS) Rename(from, to string) error {
 	return m.on(Rename, from, func(s slot) error {
-		if filepath.Dir(from) != filepath.Dir(to) {
-			return fs.ErrInvalid
+		target, err := m.slot(to)
+		switch {
+		case err != nil:
+		case target.folder == s.folder:
+			s.folder.change(change{s.name: nil, target.name: s.node})
+		default: // Each folder may lose its half.
+			target.folder.change(change{target.name: s.node})
+			s.folder.change(change{s.name: nil})
 		}
-		s.folder.change(change{s.name: nil, filepath.Base(to): s.node})
-		return nil
+		return err
 	})
 }
 
