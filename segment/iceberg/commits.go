@@ -121,10 +121,13 @@ func (c *commits) commit(ctx context.Context, own *request) {
 			r.inDoubt = r.inDoubt || commit.InDoubt
 		}
 	}
-	commit.Plan = func(t *meta.Table) (edit *table.Edit, _ error) {
+	var edit *table.Edit
+	commit.Plan = func(t *meta.Table) (*table.Edit, error) {
 		noteDoubt()
 		batch = append(batch, c.take()...)
-		edit, planned = plan(t, batch)
+		if next, fitting := plan(t, batch); !slices.Equal(fitting, planned) { // The same Edit needs no new manifests.
+			edit, planned = next, fitting
+		}
 		return edit, nil
 	}
 	t, err := commit.Run(ctx)

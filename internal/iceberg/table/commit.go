@@ -19,6 +19,7 @@ type Commit struct {
 	Log     *slog.Logger
 
 	// Plan is called before each try with the table as it is then, which has passed [Check]. It returns nil if there is nothing to do.
+	// If it returns the same Edit as before, unchanged, the manifests of the try that lost are used again.
 	Plan func(*meta.Table) (*Edit, error)
 
 	// InDoubt is set while an Edit that was sent is not known to have failed. Its files must then be left alone, even if Plan
@@ -28,6 +29,8 @@ type Commit struct {
 
 // Run returns the table once it has Plan's last Edit, or as it was when Plan had none.
 func (c *Commit) Run(ctx context.Context) (*meta.Table, error) {
+	var lost *draft // the last try, if it is sure to have failed
+	defer func() { lost.discard(ctx) }()
 	t, err := c.Catalog.Load(ctx, c.Name)
 	for losses, oddities := 0, 0; err == nil; losses++ {
 		var edit *Edit
@@ -38,7 +41,10 @@ func (c *Commit) Run(ctx context.Context) (*meta.Table, error) {
 			return t, err
 		}
 		began, d := time.Now(), newDraft(t)
+		d.follow(lost, edit)
 		next, sent, failure := c.try(ctx, d, edit)
+		lost.discard(ctx)
+		lost, d.lost = nil, nil
 		if failure == nil {
 			return next, nil
 		}
@@ -58,9 +64,7 @@ func (c *Commit) Run(ctx context.Context) (*meta.Table, error) {
 		}
 		if !sent || slices.ContainsFunc(next.Snapshots, func(s *meta.Snapshot) bool { return s.Sequence == d.snapshot.Sequence }) {
 			c.InDoubt = doubted // Another snapshot has its sequence number, so it has not landed and never will.
-			for _, path := range d.written {
-				_ = t.Files.Delete(ctx, path) // Compaction removes what is left.
-			}
+			lost = d
 		}
 		// A rival can also cause other errors, as by expiring a manifest. But it must not hide a lasting one for ever.
 		moved, conflict := next.File != t.File || next.LastSequence != t.LastSequence, errors.Is(failure, meta.ErrConflict)

@@ -42,12 +42,16 @@ type draft struct {
 	schema   *ice.Schema
 	snapshot *meta.Snapshot
 	written  []string // its own manifests and their list
+
+	edit  *Edit
+	parts map[string]part // by the path of the manifest that one stands for, or of the first file that it adds
+	lost  *draft          // the try before, if its parts can be used
 }
 
 func newDraft(base *meta.Table) *draft {
 	var id [8]byte
 	_, _ = rand.Read(id[:]) // It never fails.
-	return &draft{base: base, schema: base.Schema, snapshot: &meta.Snapshot{
+	return &draft{base: base, schema: base.Schema, parts: map[string]part{}, snapshot: &meta.Snapshot{
 		ID: int64(binary.BigEndian.Uint64(id[:]) >> 1), Parent: base.CurrentID, Sequence: base.LastSequence + 1,
 		Time: max(time.Now().UnixMilli(), base.LastUpdated), // Readers refuse a table whose times go back.
 	}}
@@ -76,11 +80,14 @@ func (d *draft) write(ctx context.Context, e *Edit) (c meta.Change, err error) {
 		return c, err
 	}
 	for added := range slices.Chunk(e.Add, fullManifest) {
-		manifest, err := d.add(ctx, added)
-		if err != nil {
-			return c, err
+		p, ok := d.reuse(added[0].Path)
+		if !ok {
+			if p.manifest, err = d.add(ctx, added); err != nil {
+				return c, err
+			}
+			d.parts[added[0].Path] = p
 		}
-		manifests = slices.Insert(manifests, 0, manifest)
+		manifests = slices.Insert(manifests, 0, p.manifest)
 	}
 
 	s := d.snapshot
@@ -167,31 +174,43 @@ func (d *draft) remove(ctx context.Context, manifests []ice.ManifestFile, files 
 	for _, f := range files {
 		gone[f.Path] = true
 	}
+	for _, manifest := range manifests {
+		p, _ := d.reuse(manifest.FilePath())
+		found += p.removed
+	}
 	for i, manifest := range manifests {
-		if !d.isOurKind(manifest) || !slices.ContainsFunc(files, func(f File) bool { return mayHave(manifest, f.Day) }) {
-			continue
-		}
-		before := found
-		for entry, err := range Entries(ctx, d.base, manifest) {
-			if err != nil {
+		p, known := d.parts[manifest.FilePath()]
+		if !known && found < len(files) && d.isOurKind(manifest) && slices.ContainsFunc(files, func(f File) bool { return mayHave(manifest, f.Day) }) {
+			var err error
+			if p, err = d.without(ctx, manifest, gone); err != nil {
 				return nil, err
 			}
-			if entry.Status() != ice.EntryStatusDELETED && gone[entry.DataFile().FilePath()] {
-				found++
-			}
+			d.parts[manifest.FilePath()], found = p, found+p.removed
 		}
-		if found == before {
-			continue
-		}
-		var err error
-		if manifests[i], err = d.rewrite(ctx, manifests[i:i+1], gone); err != nil {
-			return nil, err
+		if p.removed > 0 {
+			manifests[i] = p.manifest
 		}
 	}
 	if found != len(files) {
 		return nil, fmt.Errorf("%w: it has %d of %d", ErrFileGone, found, len(files))
 	}
 	return manifests, nil
+}
+
+// without rewrites a manifest if it has any of the files in gone.
+func (d *draft) without(ctx context.Context, manifest ice.ManifestFile, gone map[string]bool) (p part, err error) {
+	for entry, err := range Entries(ctx, d.base, manifest) {
+		if err != nil {
+			return p, err
+		}
+		if entry.Status() != ice.EntryStatusDELETED && gone[entry.DataFile().FilePath()] {
+			p.removed++
+		}
+	}
+	if p.removed > 0 {
+		p.manifest, err = d.rewrite(ctx, []ice.ManifestFile{manifest}, gone)
+	}
+	return p, err
 }
 
 // mayHave goes by the range of days that a manifest's list gives for it.
