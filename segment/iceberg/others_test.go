@@ -47,12 +47,12 @@ func wantSeen(t *testing.T, table icetest.Table, offsets ...int) {
 const (
 	rollBack  = "table.manage_snapshots().rollback_to_snapshot(table.current_snapshot().parent_snapshot_id).commit()\n"
 	deleteTwo = "table.delete('kafka_offset == 1')\ntable.delete('kafka_offset == 2')\n"
-	expireAll = "table.maintenance.expire_snapshots().by_ids([s.snapshot_id for s in table.snapshots() if s != table.current_snapshot()]).commit()\n"
+	expireOld = "table.maintenance.expire_snapshots().by_ids([s.snapshot_id for s in table.snapshots() if s != table.current_snapshot()]).commit()\n"
 )
 
 func TestOthersDeletesAndExpiryLoseNoPlaceAndBringNoRowBack(t *testing.T) {
 	_, n, table := sharedTable(t)
-	table.Python(t, deleteTwo+expireAll)
+	table.Python(t, deleteTwo+expireOld)
 	s := must(New(inNamespace(n)))
 	if last, _, err := s.Last(t.Context(), orders, 0); last.End != 6 {
 		t.Fatalf("the chain ends at %d (%v), want 6", last.End, err)
@@ -64,9 +64,9 @@ func TestOthersDeletesAndExpiryLoseNoPlaceAndBringNoRowBack(t *testing.T) {
 func TestARollbackStopsTheWriting(t *testing.T) {
 	for name, script := range map[string]string{
 		"alone":                         rollBack,
-		"when its snapshot has expired": rollBack + expireAll,
+		"when its snapshot has expired": rollBack + expireOld,
 		"under later commits":           rollBack + deleteTwo,
-		"when all traces have expired":  rollBack + deleteTwo + expireAll,
+		"when all traces have expired":  rollBack + deleteTwo + expireOld,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, n, table := sharedTable(t)
