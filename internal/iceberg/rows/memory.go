@@ -75,12 +75,21 @@ func recall(t Table) (*memory, error) {
 	case err != nil || m.Version < 1:
 		return nil, fmt.Errorf("the table's property %s is damaged; restore it, or unset it and fields go by the columns' names", memoryProperty)
 	}
-	for id := range m.Columns {
-		if id > t.LastID {
-			return empty, nil
-		}
+	if m.isForeign(t) {
+		return empty, nil
 	}
 	return m, nil
+}
+
+// isForeign reports whether a memory's IDs cannot be this table's. A copy of a table gets new IDs, and may keep its properties.
+func (m *memory) isForeign(t Table) bool {
+	for id := range m.Columns {
+		path, _ := t.Schema.FindColumnName(id)
+		if _, isKafkas := kafkaColumns[path]; id > t.LastID || isKafkas {
+			return true
+		}
+	}
+	return false
 }
 
 // text returns the property's value for a schema. It leaves out the columns that have been dropped.

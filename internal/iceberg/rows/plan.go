@@ -41,9 +41,6 @@ func (s *Segment) Fit(t Table) (next Table, changed bool, err error) {
 		return t, false, err
 	}
 	next = Table{Schema: ice.NewSchema(t.Schema.ID, d.root.fields()...), LastID: d.lastID}
-	if leaves := d.root.leaves(); d.lastID > t.LastID && leaves > columns.MaxLeaves {
-		return t, false, fmt.Errorf("the table would have %d columns, over the limit of %d; drop some, or leave fields out with --omit", leaves, columns.MaxLeaves)
-	}
 	if s.decoded != nil {
 		if p.memory, err = d.memory.text(d.root); err != nil {
 			return t, false, err
@@ -87,8 +84,12 @@ func (s *Segment) settle(d *draft) (*plan, error) {
 	for range maxPasses {
 		d.beginPass()
 		for v := range s.decoded.Versions() {
+			lastID := d.lastID
 			if _, err := d.fit(v); err != nil {
 				return nil, err
+			}
+			if d.lastID > lastID && d.root.leaves() > columns.MaxLeaves {
+				return nil, fmt.Errorf("the table would have %d columns, over the limit of %d; drop some, or leave fields out with --omit", d.root.leaves(), columns.MaxLeaves)
 			}
 		}
 		if d.changed {

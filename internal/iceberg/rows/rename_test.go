@@ -154,7 +154,12 @@ func TestADroppedColumnIsAddedAgain(t *testing.T) {
 
 func TestWithoutItsMemoryATableGoesByNames(t *testing.T) {
 	t.Parallel()
-	for _, memory := range []string{"", `{"version":1,"columns":{"12":{"n":"ID"},"900":{"n":"of another table"}}}`} {
+	for _, memory := range []string{
+		"",
+		// These are of other tables: this one has no column 900, and its column 2 is kafka_offset.
+		`{"version":1,"columns":{"13":{"n":"ID"},"900":{"n":"id"}}}`,
+		`{"version":1,"columns":{"13":{"n":"ID"},"2":{"n":"id"}}}`,
+	} {
 		tab := newTable(t)
 		tab.cfg.ConflictColumns = true
 		v1, v2 := tab.Avro("id int", "ID int", "partition int"), tab.Avro("id string")
@@ -179,9 +184,11 @@ func TestTheMemoryKeepsItsForm(t *testing.T) {
 	tab := newTable(t)
 	tab.cfg.ConflictColumns = true
 	v1, v2 := tab.Avro("a int", `partition ["int","string"]`), tab.Avro("b string a")
-	tab.write(v1(1, 1), v2("x"), tab.Protobuf("message M { int32 c = 5; }")("c: 1"))
-	kt.Equal(t, "klease.fields", tab.Properties["klease.fields"], `{"version":1,"messages":["M"],"columns":{"13":{"n":"b","s":2,"w":[{"n":"a","s":1,"u":2}]},`+
-		`"14":{"n":"partition","s":1,"g":"partition_","h":"json"},"15":{"n":"string","g":"b_string","o":13},"16":{"n":"c","s":3,"p":{"0":5}}}}`)
+	tab.useFile("s.avsc", schematest.Record("R", "d int"))
+	tab.write(v1(1, 1), v2("x"), tab.Protobuf("message M { int32 c = 5; }")("c: 1"), []byte{2})
+	kt.Equal(t, "klease.fields", tab.Properties["klease.fields"], `{"version":1,"messages":["M"],"ranks":{"2kqy2jvv7hwgi":4},`+
+		`"columns":{"13":{"n":"b","s":2,"w":[{"n":"a","s":1,"u":2}]},`+
+		`"14":{"n":"partition","s":1,"g":"partition_","h":"json"},"15":{"n":"string","g":"b_string","o":13},"16":{"n":"c","s":3,"p":{"0":5}},"17":{"n":"d","s":4}}}`)
 }
 
 func TestNamesThatReadersWouldConfuseGetAnUnderscoreForGood(t *testing.T) {

@@ -1,6 +1,6 @@
 // Package avroplan compiles an Avro schema into a plan that decodes its binary encoding.
 //
-// It reads only what decides the encoding. Defaults, aliases, orders and the spelling of names are
+// It reads only what decides the encoding, or a table's columns. Defaults, aliases, orders and the spelling of names are
 // not checked, since parsers differ on them and registries hold schemas that break each rule.
 package avroplan
 
@@ -200,6 +200,9 @@ func (c *compiler) record(s *step, d definition) error {
 	return nil
 }
 
+// maxAliases limits how many of a field's aliases count, since a table remembers them. The last are most likely the newest.
+const maxAliases = 100
+
 // readAliases takes those of a record's next field. It passes over any that no field can have as its name.
 func (s *step) readAliases(aliases *jsondoc.Value) {
 	if !aliases.IsArray() {
@@ -208,7 +211,7 @@ func (s *step) readAliases(aliases *jsondoc.Value) {
 	if s.typ.Aliases == nil {
 		s.typ.Aliases = map[int][]string{}
 	}
-	for _, alias := range aliases.Children {
+	for _, alias := range aliases.Children[max(0, len(aliases.Children)-maxAliases):] {
 		if name := alias.Text(); name != "" && len(name) <= datum.MaxPath {
 			s.typ.Aliases[len(s.parts)] = append(s.typ.Aliases[len(s.parts)], name)
 		}

@@ -99,11 +99,12 @@ type outline struct {
 	gathered   []*part
 }
 
-func scalar(kind datum.Kind) *step { return &step{typ: &datum.Type{Kind: kind}} }
+// jsonText returns the step for a value of any type.
+func jsonText() *step { return &step{typ: &datum.Type{Kind: datum.JSON}} }
 
 func (c *compiler) compile(p *part) (*step, error) {
 	if p == nil {
-		return scalar(datum.JSON), nil
+		return jsonText(), nil
 	}
 	o := outline{properties: map[string]*part{}}
 	if err := c.gather(&o, p); err != nil {
@@ -122,7 +123,7 @@ func (c *compiler) compile(p *part) (*step, error) {
 	}
 	switch kind := o.kind(); {
 	case recursive || len(members) > 0 && len(c.within) > c.nesting:
-		return scalar(datum.JSON), nil
+		return jsonText(), nil
 	case kind == datum.Record:
 		return c.record(&o)
 	case kind == datum.List:

@@ -57,7 +57,7 @@ func (c *connectSchema) compile(depth int) (*step, error) {
 		}
 		return &step{typ: &datum.Type{Kind: kind, Logical: logical}}, nil
 	case depth >= datum.MaxDepth || c.Type == "struct" && len(c.Fields) == 0:
-		return scalar(datum.JSON), nil
+		return jsonText(), nil
 	case c.Type == "struct":
 		return c.record(depth)
 	case c.Type == "array":
@@ -102,6 +102,6 @@ func (c *connectSchema) entries(depth int) (*step, error) {
 	case datum.String, datum.Int32, datum.Int64, datum.Bool:
 		return &step{typ: &datum.Type{Kind: datum.Map, Key: key.typ, Elem: value.typ}, parts: []*step{value, key}}, nil
 	default:
-		return scalar(datum.JSON), nil
+		return jsonText(), nil
 	}
 }

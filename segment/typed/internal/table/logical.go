@@ -91,7 +91,8 @@ func (w *Row) interpretDecimal(t *datum.Type, r datum.Ref) error {
 
 // decimalIn reads the forms that Kafka Connect's converters give a decimal.
 func (w *Row) decimalIn(t *datum.Type, r datum.Ref) (_ *big.Rat, err error) {
-	digits, scale := []byte(nil), t.Logical.Scale
+	var digits []byte
+	scale := t.Logical.Scale
 	switch t.Kind {
 	case datum.Record: // of the digits, their count and their scale
 		digits, scale = w.Bytes(w.Fields(r)), int(w.Int(w.Fields(r)+2))
