@@ -2,7 +2,6 @@ package segment
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
@@ -88,9 +87,6 @@ func (c caller) identify(ctx context.Context) (out pool.Output, err error) {
 		})
 		return err
 	})
-	if !output.ValidID(out.ID) { // Kafka shows it to others, and a user's ID may be a URL with a password.
-		digest := sha256.Sum256([]byte(out.ID))
-		out.ID = fmt.Sprintf("%x", digest[:8])
-	}
+	out.ID = output.Shown(out.ID)
 	return out, err
 }

@@ -26,6 +26,15 @@ var idForm = regexp.MustCompile(`^\w{1,64}$`)
 // ValidID reports whether an Output's ID fits a client ID and a commit's metadata.
 func ValidID(id string) bool { return idForm.MatchString(id) }
 
+// Shown returns a sink's ID as Kafka gets it. Others can see it there, and a user's may be a URL with a password.
+func Shown(id string) string {
+	if ValidID(id) {
+		return id
+	}
+	digest := sha256.Sum256([]byte(id))
+	return fmt.Sprintf("%x", digest[:8])
+}
+
 // A Located store says where it is, as klease's own do.
 type Located interface {
 	Location() (host, path string)

@@ -2,8 +2,6 @@ package verify
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"io/fs"
 	"slices"
@@ -50,15 +48,11 @@ func (v *Verifier) outputID(ctx context.Context, report *Report) (string, error)
 
 // tablesID returns the ID by which a builder's commits name the tables, or "" if they have none.
 func (v *Verifier) tablesID(ctx context.Context) (string, error) {
-	switch id, err := v.Tables.ID(ctx); {
-	case errors.Is(err, fs.ErrNotExist):
+	id, err := v.Tables.ID(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
-	case err != nil || output.ValidID(id):
-		return id, err
-	default: // A builder shows Kafka only a digest of a catalog's URL.
-		digest := sha256.Sum256([]byte(id))
-		return hex.EncodeToString(digest[:8]), nil
 	}
+	return output.Shown(id), err
 }
 
 // of keeps the groups whose commits on a topic name the store.

@@ -114,13 +114,16 @@ func summaryOf(s *meta.Snapshot) (found summary) {
 func whyDeleted(m *meta.Metadata) string {
 	var oldest *meta.Snapshot
 	for s := range m.Ancestry(m.Current()) {
+		if oldest != nil && oldest.Sequence > s.Sequence+1 {
+			return fmt.Sprintf("a snapshot after %d may have been rolled back", s.ID)
+		}
 		oldest = s
 		// klease only appends, and replaces files with others that have the same rows.
 		if op := summaryOf(s).Operation; op == "delete" || op == "overwrite" {
 			return fmt.Sprintf("snapshot %d is another program's %s", s.ID, op)
 		}
 	}
-	if oldest != nil && oldest.Sequence > 1 { // Some programs clear the parent of a snapshot when that expires.
+	if oldest != nil && oldest.Sequence > 1 && !table.OnlyOurs(m) { // Some programs clear the parent of a snapshot when that expires.
 		return "the snapshots that would tell have expired"
 	}
 	return ""

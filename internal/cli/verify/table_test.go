@@ -48,7 +48,6 @@ func TestMissingRowsAreNoFaultOnlyIfSomeoneMayHaveDeletedThem(t *testing.T) {
 	s.commit(table.Edit{Remove: s.files()[:1]})
 	summed := func(operation string, total int) {
 		s.amend(func(m *meta.Metadata) {
-			m.Properties["klease.rows"] = "10"
 			m.Current().Summary = json.RawMessage(fmt.Sprintf(`{"operation":%q,"total-records":"%d"}`, operation, total))
 		})
 	}
@@ -62,6 +61,9 @@ func TestMissingRowsAreNoFaultOnlyIfSomeoneMayHaveDeletedThem(t *testing.T) {
 
 	summed("append", 5)
 	s.amend(expireAll)
+	_, err = printed(t, s.verifier(false))
+	kt.Says(t, err, "no other program has deleted any")
+	s.amend(func(m *meta.Metadata) { m.LastSequence++ }) // as after a commit that was not klease's
 	s.passes("lacks 5 rows", "have expired")
 
 	summed("append", 10)

@@ -40,6 +40,7 @@ type storedSource struct {
 type mark struct {
 	ID       int64 `json:"id"`
 	Sequence int64 `json:"sequence"`
+	Count    int64 `json:"count"` // of all the snapshots that klease has added
 }
 
 // property parses one that is JSON.
@@ -102,3 +103,9 @@ func Partitions(m *meta.Metadata) (partitions []int32) {
 
 // RowsAdded returns how many rows klease has ever added. The table has fewer if others have deleted some.
 func RowsAdded(m *meta.Metadata) int64 { return m.Number(rowsKey, 0) }
+
+// OnlyOurs reports whether klease has made every snapshot that the table has ever had.
+func OnlyOurs(m *meta.Metadata) bool {
+	ours, _, _ := property[mark](m, snapshotKey)
+	return ours.Count == m.LastSequence
+}

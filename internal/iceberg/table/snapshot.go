@@ -97,8 +97,12 @@ func (d *draft) write(ctx context.Context, e *Edit) (c meta.Change, err error) {
 	}); err != nil {
 		return c, err
 	}
-	rows := RowsAdded(d.base.Metadata) + sumOf(e.Add).rows - sumOf(e.Remove).rows
-	c.Properties = map[string]string{snapshotKey: asJSON(mark{s.ID, s.Sequence}), rowsKey: strconv.FormatInt(rows, 10)}
+	last, _, _ := property[mark](d.base.Metadata, snapshotKey) // Check has read it.
+	rows := RowsAdded(d.base.Metadata)
+	if len(e.Remove) == 0 {
+		rows += sumOf(e.Add).rows
+	}
+	c.Properties = map[string]string{snapshotKey: asJSON(mark{s.ID, s.Sequence, last.Count + 1}), rowsKey: strconv.FormatInt(rows, 10)}
 	maps.Copy(c.Properties, e.Properties)
 	c.Snapshot, c.Expire = s, expired(d.base.Metadata, s.Time)
 	return c, nil
