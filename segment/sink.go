@@ -15,7 +15,7 @@ import (
 // the rest. A Sink may filter, transform or route the records; an Info is about what was read.
 //
 // It is used from many goroutines and processes. Package segmenttest checks one against these rules.
-// Its errors are tried again for two minutes, except those that match fs.ErrPermission.
+// Its errors are tried again for two minutes, except those that match fs.ErrPermission. Package iceberg has one for tables.
 //
 // A Sink may have any of these methods too:
 //

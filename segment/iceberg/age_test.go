@@ -10,10 +10,10 @@ import (
 	"github.com/klease-io/klease/internal/testing/icetest"
 )
 
-func publishEach(tb testing.TB, s *Sink, partition int32, start, end int64) {
+func publishEach(tb testing.TB, s *Sink, start, end int64) {
 	tb.Helper()
 	for ; start < end; start++ {
-		mustPublish(tb, s, partition, start, start+1)
+		mustPublish(tb, s, 0, start, start+1)
 	}
 }
 
@@ -43,7 +43,7 @@ func unreached(tb testing.TB, t *meta.Table) (paths []string) {
 func TestATableStaysSmallWithAgeAndKeepsItsPlace(t *testing.T) {
 	s := must(New(inMemory(t)))
 	mustPublish(t, s, 1, 0, 2)
-	publishEach(t, s, 0, 0, 330)
+	publishEach(t, s, 0, 330)
 	wantOffsets(t, s, 330, 2) // The snapshot that stored partition 1 has expired.
 	stored := load(t, s, orders.Topic)
 	manifests, versions := must(table.Manifests(t.Context(), stored, stored.Current())), pathsIn(t, stored, "metadata/v")
@@ -68,7 +68,7 @@ func TestExpiryFollowsTheTablesProperties(t *testing.T) {
 	} {
 		s := must(New(inMemory(t)))
 		setProperties(t, s, c.properties)
-		publishEach(t, s, 0, 0, c.commits)
+		publishEach(t, s, 0, c.commits)
 		if got := len(load(t, s, orders.Topic).Snapshots); got != c.want {
 			t.Errorf("with %v it has %d snapshots, want %d", c.properties, got, c.want)
 		}
@@ -78,9 +78,9 @@ func TestExpiryFollowsTheTablesProperties(t *testing.T) {
 func TestExpiryDeletesTheFilesThatCompactionReplaced(t *testing.T) {
 	s := must(New(inMemory(t)))
 	setProperties(t, s, forgetful)
-	publishEach(t, s, 0, 0, 5)
+	publishEach(t, s, 0, 5)
 	must(s.Compact(t.Context(), orders.Topic))
-	publishEach(t, s, 0, 5, 15)
+	publishEach(t, s, 5, 15)
 	wantOffsets(t, s, 15)
 	if paths := unreached(t, load(t, s, orders.Topic)); len(paths) > 0 {
 		t.Errorf("it has left %q", paths)
@@ -90,11 +90,11 @@ func TestExpiryDeletesTheFilesThatCompactionReplaced(t *testing.T) {
 func TestATagKeepsItsSnapshotWhole(t *testing.T) {
 	n := icetest.NewNamespace(t)
 	s := must(New(inNamespace(n)))
-	publishEach(t, s, 0, 0, 3)
+	publishEach(t, s, 0, 3)
 	n.Table(orders.Topic).Python(t, `table.manage_snapshots().create_tag(table.current_snapshot().snapshot_id, "audit").commit()`)
 	setProperties(t, s, forgetful)
 	must(s.Compact(t.Context(), orders.Topic))
-	publishEach(t, s, 0, 3, 18)
+	publishEach(t, s, 3, 18)
 	got := n.Table(orders.Topic).Python(t, `print(len(table.snapshots()), len(table.scan(snapshot_id=table.snapshot_by_name("audit").snapshot_id).to_arrow()))`)
 	if got = strings.TrimSpace(got); got != "3 3" {
 		t.Errorf("the snapshots, and the rows of the tag, are %s; want 3 3", got)
@@ -104,7 +104,7 @@ func TestATagKeepsItsSnapshotWhole(t *testing.T) {
 // S3 Tables stops its upkeep of a table that has either.
 func TestATableGetsNoTagAndNoPropertyOfExpiry(t *testing.T) {
 	s := must(New(inMemory(t)))
-	publishEach(t, s, 0, 0, 2)
+	publishEach(t, s, 0, 2)
 	must(s.Compact(t.Context(), orders.Topic))
 	stored := load(t, s, orders.Topic)
 	if text := fmt.Sprint(stored.Properties); strings.Contains(text, "history.expire") {

@@ -68,10 +68,11 @@ func (c *Catalog) Names(ctx context.Context) (names []string, _ error) {
 			continue
 		}
 		after += "0" // It is the character after the slash.
-		if versions, err := c.versions(ctx, name); err != nil {
-			return nil, err
-		} else if len(versions) > 0 {
+		switch _, err := c.newest(ctx, name); {
+		case err == nil || errors.Is(err, errCompressed): // Load says so, which stops no other table.
 			names = append(names, name)
+		case !errors.Is(err, meta.ErrNoTable):
+			return nil, err
 		}
 	}
 }
