@@ -158,7 +158,7 @@ func TestKeysThatStillServeOutlastTheCatalog(t *testing.T) {
 
 func TestTheUsersWayToTheFilesOutranksTheCatalogs(t *testing.T) {
 	r := newRig(t)
-	offer := amend(text(`{"config":{"s3.endpoint":"`+r.URL+`","s3.access-key-id":"a","s3.secret-access-key":"b","s3.session-token":"c"}}`))
+	offer := amend(text(`{"config":{"s3.endpoint":"` + r.URL + `","s3.access-key-id":"a","s3.secret-access-key":"b","s3.session-token":"c"}}`))
 	r.set(func(w http.ResponseWriter, q *http.Request, next http.Handler) {
 		if q.Header.Get(delegationHeader) != "" {
 			t.Error("a client with keys of its own asked for others")
@@ -177,7 +177,7 @@ func TestWithNoKeysTheSDKsUsualPlacesServe(t *testing.T) {
 func TestFilesAreEncryptedAsTheCatalogAsks(t *testing.T) {
 	r := newRig(t)
 	key := os.Getenv("KLEASE_TEST_S3_KMS_KEY")
-	r.set(amend(text(`{"config":{"s3.sse.type":"kms","s3.sse.key":"`+key+`"}}`)))
+	r.set(amend(text(`{"config":{"s3.sse.type":"kms","s3.sse.key":"` + key + `"}}`)))
 	must(t, put(t, create(t, r.open(nil), "t"), "a"))
 	head, err := s3test.Client(t).HeadObject(t.Context(), &s3.HeadObjectInput{Bucket: new("warehouse"), Key: new(r.namespace.Name + "/t/data/a")})
 	if err != nil || !strings.HasSuffix(aws.ToString(head.SSEKMSKeyId), key) {
