@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	dataFiles = "data files"
+	dataFiles     = "data files"
+	sharedColumns = "MB of the columns that both have"
 
 	ourTable     = "klease"
 	connectStart = "Connect's start"
@@ -62,6 +63,7 @@ func (b *bench) connect(ctx context.Context) error {
 		ratio("its CPU a second time, when its code is compiled", connectAgain, cpuSeconds, 0)
 		ratio("its memory", connectFirst, peakRSS, 2)
 		ratio("the size of its files", connectFirst, megabytes, 1)
+		ratio("the size of the columns that both have", connectFirst, sharedColumns, 0)
 		return nil
 	})
 }
@@ -106,11 +108,11 @@ func (b *bench) connectRound(ctx context.Context, r results, jars string, c comm
 		return fmt.Errorf("comparing the rows: %w", err)
 	}
 	for _, f := range []figures{ours, first, again} {
-		var size, files float64
-		if _, err := fmt.Fscanln(&sizes, &size, &files); err != nil {
+		var files, size, shared float64
+		if _, err := fmt.Fscanln(&sizes, &files, &size, &shared); err != nil {
 			return err
 		}
-		f[megabytes], f[dataFiles] = size/1e6, files
+		f[dataFiles], f[megabytes], f[sharedColumns] = files, size/1e6, shared/1e6
 	}
 	r.add(ourTable, ours)
 	r.add(connectFirst, first)

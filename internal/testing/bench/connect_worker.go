@@ -130,6 +130,7 @@ func (w connectWorker) store(ctx context.Context, t *topic, n namespace, table s
 		}
 	}
 	f := figures{cpuSeconds: (totalCPUOf(w.pid) - before).Seconds(), peakRSS: peakRSSOf(w.pid)}
+	time.Sleep(time.Second) // The coordinator still has to announce the commit, and logs an error if it is stopped at that.
 	return f, errors.Join(err, w.call(ctx, http.MethodDelete, connector, nil, nil))
 }
 

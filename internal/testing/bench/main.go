@@ -84,6 +84,7 @@ func run() (err error) {
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of records")
 	flag.StringVar(&b.filter, "contender", "", "run only contenders with this in their names, for profiling")
 	flag.StringVar(&b.restartBroker, "restart-broker", "", "a shell `command` that restarts the broker of -brokers, for the measure restarts")
+	// The heap is as Connect's own script sets it. The collector is the one that is made for throughput.
 	flag.StringVar(&b.connectJava, "connect-java", "-Xms256m -Xmx2g -XX:+UseParallelGC", "the `options` of the JVM, for the measure connect")
 	flag.Parse()
 	if *serve {

@@ -2,7 +2,7 @@
 
 usage: same_rows.py CATALOG_URL NAMESPACE RECORDS KLEASE_TABLE CONNECT_TABLE...
 
-Prints a line for each table: the bytes of its data files, and how many they are.
+Prints a line for each table: how many data files it has, their bytes, and the bytes of those columns in them.
 """
 
 import os
@@ -27,5 +27,5 @@ for name, table in zip(names, tables):
         # The cast only drops differences such as a field that is required in one table and optional in the other.
         if not rows[column].equals(ours[column].cast(rows[column].type)):
             sys.exit(f"tables {names[0]} and {name} differ in column {column}")
-    sizes = [task.file.file_size_in_bytes for task in scan.plan_files()]
-    print(sum(sizes), len(sizes))
+    files, ids = [task.file for task in scan.plan_files()], scan.projection().field_ids
+    print(len(files), sum(f.file_size_in_bytes for f in files), sum(size for f in files for id, size in f.column_sizes.items() if id in ids))
