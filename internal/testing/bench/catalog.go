@@ -18,6 +18,15 @@ type namespace struct{ catalog, name string }
 
 func haveCatalog() bool { return os.Getenv("KLEASE_TEST_CATALOG") != "" }
 
+// ifCatalog is withNamespace for a measure that is worth taking without a catalog too.
+func ifCatalog(ctx context.Context, work func(namespace) error) error {
+	if !haveCatalog() {
+		fmt.Fprintln(os.Stderr, "The REST catalog is left out, since KLEASE_TEST_CATALOG is not set")
+		return nil
+	}
+	return withNamespace(ctx, work)
+}
+
 // withNamespace drops the namespace after work, with its tables and their files.
 func withNamespace(ctx context.Context, work func(namespace) error) (err error) {
 	n := namespace{os.Getenv("KLEASE_TEST_CATALOG"), fmt.Sprint("bench", time.Now().UnixNano())}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -20,7 +21,8 @@ type shift struct {
 	From, Until time.Time
 }
 
-// An outcome is what a process did in its shift.
+// An outcome is what a process did in its shift. Its last commit ended after the shift, when its rivals were
+// leaving, so that one is no sign of progress.
 type outcome struct {
 	Commits, Conflicts int64
 	Longest            time.Duration // of one commit, with all its tries
@@ -30,7 +32,8 @@ type outcome struct {
 func (b *bench) tableRivals(ctx context.Context) error {
 	const title, fewest, most = "Eight processes on one table", "fewest commits of a process", "most commits of a process"
 	length, r := time.Duration(b.scale*float64(10*time.Second)), results{}
-	err := b.inBothPlaces(ctx, func(p place) error {
+	defer r.print(fmt.Sprint(title, ", for ", length))
+	in := func(p place) error {
 		fmt.Fprintln(os.Stderr, title+",", p)
 		for round := range b.rounds {
 			outcomes, err := compete(ctx, p, fmt.Sprint("rivals", round), length)
@@ -38,21 +41,28 @@ func (b *bench) tableRivals(ctx context.Context) error {
 				return err
 			}
 			var commits []float64
-			var conflicts int64
+			var conflicts, all int64
 			var longest time.Duration
 			for _, o := range outcomes {
-				commits, conflicts, longest = append(commits, float64(o.Commits)), conflicts+o.Conflicts, max(longest, o.Longest)
+				commits = append(commits, float64(max(0, o.Commits-1)))
+				all, conflicts, longest = all+o.Commits, conflicts+o.Conflicts, max(longest, o.Longest)
 			}
 			fmt.Fprintln(os.Stderr, "Their commits:", commits)
 			r.add(p.String(), figures{
 				fewest: slices.Min(commits), most: slices.Max(commits), "commits of all": sum(commits),
-				"conflicts for each commit": float64(conflicts) / sum(commits), "longest commit, s": longest.Seconds(),
+				"conflicts for each commit": float64(conflicts) / float64(all), "longest commit, s": longest.Seconds(),
 			})
 		}
 		return nil
-	})
-	r.print(fmt.Sprint(title, ", for ", length))
-	return err
+	}
+	dir, err := os.MkdirTemp("", "klease-bench-")
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(in(place{Folder: dir}), os.RemoveAll(dir)); err != nil {
+		return err
+	}
+	return ifCatalog(ctx, func(n namespace) error { return in(n.place()) })
 }
 
 // compete runs the processes on a new table. It fails unless the table then has every commit that they claim.

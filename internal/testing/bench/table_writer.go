@@ -2,11 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"os"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -28,27 +24,7 @@ func (p place) String() string {
 	return "in a REST catalog"
 }
 
-// inBothPlaces runs work on a new folder, and on a new namespace. -contender chooses between them.
-func (b *bench) inBothPlaces(ctx context.Context, work func(place) error) error {
-	chosen := func(p place) error {
-		if !strings.Contains(p.String(), b.filter) {
-			return nil
-		}
-		return work(p)
-	}
-	dir, err := os.MkdirTemp("", "klease-bench-")
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(chosen(place{Folder: dir}), os.RemoveAll(dir)); err != nil {
-		return err
-	}
-	if !haveCatalog() {
-		fmt.Fprintln(os.Stderr, "The REST catalog is left out, since KLEASE_TEST_CATALOG is not set")
-		return nil
-	}
-	return withNamespace(ctx, func(n namespace) error { return chosen(place{Catalog: n.catalog, Namespace: n.name}) })
-}
+func (n namespace) place() place { return place{Catalog: n.catalog, Namespace: n.name} }
 
 // A tableWriter commits one partition's records to a table through the library, one record at a time, with no broker.
 type tableWriter struct {
@@ -58,6 +34,7 @@ type tableWriter struct {
 	lost   lostCommits
 }
 
+// writer goes on from where the partition ends. It creates the table if need be.
 func (p place) writer(ctx context.Context, table string, partition int32) (_ *tableWriter, err error) {
 	w := &tableWriter{last: segment.Info{ClusterID: "bench", Topic: table, Partition: partition}, record: events(1, 200)[0]}
 	cfg := iceberg.Config{Catalog: p.Catalog, Namespace: p.Namespace, Logger: slog.New(&w.lost)}
@@ -69,7 +46,12 @@ func (p place) writer(ctx context.Context, table string, partition int32) (_ *ta
 	if w.sink, err = iceberg.New(cfg); err != nil {
 		return nil, err
 	}
-	return w, w.sink.Prepare(ctx, w.last.Source())
+	if err := w.sink.Prepare(ctx, w.last.Source()); err != nil {
+		return nil, err
+	}
+	last, _, err := w.sink.Last(ctx, w.last.Source(), partition)
+	w.last.End = last.End
+	return w, err
 }
 
 // commit publishes the partition's next record, and returns how long that took.
