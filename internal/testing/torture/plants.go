@@ -51,8 +51,8 @@ func plants() []plant {
 		edits: []edit{{"[]byte(strconv.Itoa(version))", "[]byte(strconv.Itoa(max(1, version-3)))"}},
 		under: func(o *options) { o.table, o.calmWorkers = true, true },
 	}, {
-		name: "a table's compaction that leaves a merged file in", rule: check.ExactlyOnce, file: "internal/iceberg/compact/commit.go", inCommand: true, slow: true,
-		edits: []edit{{"range m.sources {", "range m.sources[1:] {"}}, under: forgetfulTable,
+		name: "a table's compaction that drops a merged file", rule: check.ExactlyOnce, file: "internal/iceberg/compact/commit.go", inCommand: true, slow: true,
+		edits: []edit{{"append(edit.Add, m.File)", "[]table.File{m.File}"}}, under: forgetfulTable,
 	}, {
 		name: "no mend of a late commit", rule: check.CommitMended, file: "internal/consumer/strays.go",
 		edits: []edit{{"s.timer.Set(now.Add(strayLookEvery))", ""}},
