@@ -25,8 +25,9 @@ type draft struct {
 	unsought []conflict // those that get a column if some record has them, which is not yet known
 
 	// Of the schema at hand.
-	version int
-	rank    rank
+	version   int
+	rank      rank
+	ofConnect bool // it is Protobuf from Kafka Connect's converter
 }
 
 func newDraft(t Table, addsColumns bool, met map[conflict]bool) (*draft, error) {
@@ -50,7 +51,8 @@ func (d *draft) beginPass() {
 
 // fit gives each field of a schema a column.
 func (d *draft) fit(v decoding.Version) (decoding.Target, error) {
-	if d.version, d.rank = v.Index, d.rankOf(&v); !v.Key || len(v.Root.Children) == 0 {
+	d.version, d.rank, d.ofConnect = v.Index, d.rankOf(&v), isConnects(&v.Root)
+	if !v.Key || len(v.Root.Children) == 0 {
 		return d.fitGroup(d.root, &v.Root, "")
 	}
 	keys := d.root.child(recordfile.KeyFields)
@@ -67,7 +69,11 @@ func (d *draft) fit(v decoding.Version) (decoding.Target, error) {
 
 // fitGroup gives each field of a record a column in a struct, whose path is prefix.
 func (d *draft) fitGroup(group *column, record *decoding.Field, prefix string) (t decoding.Target, err error) {
-	for i, c := range d.columnsFor(group, record) {
+	found, err := d.columnsFor(group, d.trusted(group, record), prefix)
+	if err != nil {
+		return t, err
+	}
+	for i, c := range found {
 		part, err := d.fitField(group, c, &record.Children[i], prefix)
 		if err != nil {
 			return t, err

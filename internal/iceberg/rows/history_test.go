@@ -73,7 +73,8 @@ func (m *model) register(tab *table) []byte {
 		if m.avro {
 			declared = append(declared, strings.Join(append([]string{f.name, f.typ}, f.aliases...), " "))
 		} else {
-			declared = append(declared, fmt.Sprintf("%s %s = %d;", strings.NewReplacer("int", "int32", "long", "int64").Replace(f.typ), f.name, f.number))
+			// The numbers have gaps. With none, some renames would be the same text as a column that Kafka Connect's source has dropped.
+			declared = append(declared, fmt.Sprintf("%s %s = %d;", strings.NewReplacer("int", "int32", "long", "int64").Replace(f.typ), f.name, 10*f.number))
 		}
 		if m.random.IntN(2) == 0 {
 			m.fields[i].aliases = nil

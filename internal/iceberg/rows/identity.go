@@ -14,6 +14,7 @@ type matching struct {
 	fields  []decoding.Field
 	rank    rank
 	message int // the record's place in the memory, if it is Protobuf's
+	record  int // its number there, if it is Avro's
 
 	found   []*column // by field
 	taken   map[*column]bool
@@ -34,7 +35,7 @@ type claim struct {
 
 func (d *draft) match(group *column, record *decoding.Field) *matching {
 	m := &matching{
-		fields: record.Children, rank: d.rank, message: -1, found: make([]*column, len(record.Children)),
+		fields: record.Children, rank: d.rank, message: -1, record: d.memory.record(record.Names), found: make([]*column, len(record.Children)),
 		taken: map[*column]bool{}, aliased: map[*column]bool{}, claims: map[string][]claim{}, byNumber: map[int]*column{},
 		names: map[string]bool{}, aliases: map[string]bool{},
 	}
@@ -55,6 +56,8 @@ func (d *draft) match(group *column, record *decoding.Field) *matching {
 		case c.memo.Of != 0:
 		case c.memo.Numbers[m.message] != 0: // In this message only its number leads to it, whatever the names.
 			m.byNumber[c.memo.Numbers[m.message]] = c
+		case c.memo.isAnothers(m.record):
+			m.claims[c.memo.Name] = append(m.claims[c.memo.Name], claim{span{Name: c.memo.Name, From: c.memo.Since}, c})
 		default:
 			for _, s := range c.memo.spans() {
 				m.claims[s.Name] = append(m.claims[s.Name], claim{s, c})
@@ -123,7 +126,7 @@ func (m *matching) renamed(f *decoding.Field) (found *column) {
 	}
 	for _, alias := range f.Aliases {
 		c, kept := m.holder(alias).column, m.names[alias]
-		if c != nil && !m.taken[c] && (!kept || found == nil && (!owned || m.aliases[f.Name])) {
+		if c != nil && !m.taken[c] && c.memo.followsAliasOf(m.record) && (!kept || found == nil && (!owned || m.aliases[f.Name])) {
 			found = c
 		}
 	}
@@ -149,7 +152,7 @@ func (m *matching) nearName(f *decoding.Field) *column { return m.near(f.Name) }
 
 func (m *matching) nearAlias(f *decoding.Field) *column {
 	for _, alias := range f.Aliases {
-		if c := m.near(alias); c != nil {
+		if c := m.near(alias); c != nil && c.memo.followsAliasOf(m.record) {
 			m.aliased[c] = true
 			return c
 		}

@@ -1,6 +1,7 @@
 package rows
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -20,6 +21,9 @@ type memory struct {
 	Messages []string        `json:"messages,omitempty"` // the full names of Protobuf messages
 	Ranks    map[string]rank `json:"ranks,omitempty"`    // of the schemas that have no ID, by their digests
 	Columns  map[int]*memo   `json:"columns"`            // by ID
+
+	Renumbered []string       `json:"renumbered,omitempty"` // the messages whose fields go by their names
+	Records    map[string]int `json:"records,omitempty"`    // numbers Avro's records from 1, by each of their names
 }
 
 // A memo says what a struct's column is for.
@@ -30,6 +34,10 @@ type memo struct {
 
 	Numbers map[int]int `json:"p,omitempty"` // its Protobuf field's, by the message's place in Messages
 	Was     []span      `json:"w,omitempty"` // the other names that its Avro field has had
+
+	// A topic may have several kinds of Avro record. What one says of its field's names is not true of another's.
+	Record int  `json:"r,omitempty"` // the first that had the column. Was is of this one's field.
+	Shared bool `json:"x,omitempty"` // another has it too, so no alias can rename it
 
 	Holds content `json:"h,omitempty"`
 
@@ -47,6 +55,12 @@ type span struct {
 func (s span) covers(r rank) bool { return s.From <= r && (s.Until == 0 || r < s.Until) }
 
 func (c *memo) spans() []span { return append(slices.Clip(c.Was), span{Name: c.Name, From: c.Since}) }
+
+// isAnothers reports whether a different Avro record had the column first.
+func (c *memo) isAnothers(record int) bool { return record != 0 && c.Record != 0 && c.Record != record }
+
+// followsAliasOf reports whether a record's alias may lead to the column, which no other record's field must be in.
+func (c *memo) followsAliasOf(record int) bool { return !c.Shared && !c.isAnothers(record) }
 
 func (c *memo) had(name string) bool {
 	return slices.ContainsFunc(c.Was, func(s span) bool { return s.Name == name })
@@ -94,7 +108,7 @@ func (m *memory) isForeign(t Table) bool {
 
 // text returns the property's value for a schema. It leaves out the columns that have been dropped.
 func (m *memory) text(root *column) (string, error) {
-	kept := memory{Version: memoryVersion, Messages: m.Messages, Ranks: m.Ranks, Columns: map[int]*memo{}}
+	kept := memory{Version: memoryVersion, Messages: m.Messages, Ranks: m.Ranks, Columns: map[int]*memo{}, Renumbered: m.Renumbered, Records: m.Records}
 	for c := range root.all {
 		if c.memo != nil {
 			kept.Columns[c.ID] = c.memo
@@ -117,4 +131,19 @@ func (m *memory) message(name string) int {
 	}
 	m.Messages = append(m.Messages, name)
 	return len(m.Messages) - 1
+}
+
+// record returns the number of the Avro record that has some names, and adds those that are new. It returns 0 for no names.
+func (m *memory) record(names []string) (number int) {
+	for _, name := range names {
+		number = cmp.Or(number, m.Records[name])
+	}
+	for _, name := range names {
+		if m.Records == nil {
+			m.Records = map[string]int{}
+		}
+		number = cmp.Or(number, len(m.Records)+1)
+		m.Records[name] = cmp.Or(m.Records[name], number)
+	}
+	return number
 }

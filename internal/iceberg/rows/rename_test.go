@@ -187,8 +187,8 @@ func TestTheMemoryKeepsItsForm(t *testing.T) {
 	tab.useFile("s.avsc", schematest.Record("R", "d int"))
 	tab.write(v1(1, 1), v2("x"), tab.Protobuf("message M { int32 c = 5; }")("c: 1"), []byte{2})
 	kt.Equal(t, "klease.fields", tab.Properties["klease.fields"], `{"version":1,"messages":["M"],"ranks":{"2kqy2jvv7hwgi":4},`+
-		`"columns":{"13":{"n":"b","s":2,"w":[{"n":"a","s":1,"u":2}]},`+
-		`"14":{"n":"partition","s":1,"g":"partition_","h":"json"},"15":{"n":"string","g":"b_string","o":13},"16":{"n":"c","s":3,"p":{"0":5}},"17":{"n":"d","s":4}}}`)
+		`"columns":{"13":{"n":"b","s":2,"w":[{"n":"a","s":1,"u":2}],"r":1},`+
+		`"14":{"n":"partition","s":1,"g":"partition_","r":1,"h":"json"},"15":{"n":"string","g":"b_string","o":13},"16":{"n":"c","s":3,"p":{"0":5}},"17":{"n":"d","s":4,"r":1}},"records":{"R":1}}`)
 }
 
 func TestNamesThatReadersWouldConfuseGetAnUnderscoreForGood(t *testing.T) {

@@ -2,6 +2,7 @@ package rows
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -9,12 +10,15 @@ import (
 )
 
 // columnsFor returns the column of each field of a record. It adds those that the struct lacks, and renames those whose fields have been.
-func (d *draft) columnsFor(group *column, record *decoding.Field) []*column {
+func (d *draft) columnsFor(group *column, record *decoding.Field, prefix string) ([]*column, error) {
 	m := d.match(group, record)
 	var unnamed []*column
 	var wanted []string
 	for i, c := range m.found {
 		f, needsName := &record.Children[i], false
+		if err := checkNotOmitted(f, c, prefix); err != nil {
+			return nil, err
+		}
 		switch {
 		case c == nil:
 			c, needsName = d.newColumn(f), true
@@ -31,7 +35,7 @@ func (d *draft) columnsFor(group *column, record *decoding.Field) []*column {
 		if needsName {
 			unnamed, wanted = append(unnamed, c), append(wanted, f.Name)
 		}
-		if c.memo.note(f, d.rank, m.message) {
+		if c.memo.note(f, d.rank, m.message, m.record) {
 			d.changed = true
 		}
 	}
@@ -39,7 +43,23 @@ func (d *draft) columnsFor(group *column, record *decoding.Field) []*column {
 		d.name(group, unnamed, wanted)
 		d.renameSeconds(group, unnamed)
 	}
-	return m.found
+	return m.found, nil
+}
+
+// checkNotOmitted refuses a field that is to be omitted under an alias, or under the name that its column knows it by. c may be nil.
+func checkNotOmitted(f *decoding.Field, c *column, prefix string) error {
+	if f.OmittedAs == nil {
+		return nil
+	}
+	names := f.Aliases
+	if c != nil && c.memo != nil {
+		names = append(slices.Clip(names), c.memo.Name)
+	}
+	if i := slices.IndexFunc(names, f.OmittedAs); i >= 0 {
+		return fmt.Errorf("field %q is %q under another name, and would store what is to be omitted; give --omit (Config.Omit) for both names",
+			prefix+f.Name, prefix+names[i])
+	}
+	return nil
 }
 
 // isRenamedBy reports whether a field that belongs to the column has a newer name for it. Old producers thus never undo a rename.
@@ -63,7 +83,7 @@ func (c *memo) rename(f *decoding.Field, r rank) {
 }
 
 // note remembers what else leads a version of the field to the column. It reports whether any of that is new.
-func (c *memo) note(f *decoding.Field, r rank, message int) (changed bool) {
+func (c *memo) note(f *decoding.Field, r rank, message, record int) (changed bool) {
 	if f.Number != 0 {
 		if c.Numbers == nil {
 			c.Numbers = map[int]int{}
@@ -73,6 +93,13 @@ func (c *memo) note(f *decoding.Field, r rank, message int) (changed bool) {
 			c.Since, changed = r, true
 		}
 		return changed
+	}
+	if c.isAnothers(record) {
+		changed, c.Shared = !c.Shared, true
+		return changed
+	}
+	if c.Record == 0 && record != 0 {
+		c.Record, changed = record, true
 	}
 	if f.Name != c.Name && !c.had(f.Name) {
 		c.Was, changed = append(c.Was, span{Name: f.Name, From: r, Until: max(c.Since, r+1)}), true

@@ -52,11 +52,15 @@ type Field struct {
 	Number  int      // Protobuf's, or 0
 	Place   int      // among all the fields of its record
 
+	// OmittedAs reports whether more of the field would be omitted if it had another name. It is nil if nothing in its record is omitted.
+	OmittedAs func(name string) bool
+
 	// Type is TimeMicros for every time of day, and TimestampMicros for every timestamp. A Group may have no children.
 	Type             columns.Type
 	Precision, Scale int
 	Local            bool
-	Message          string // the full name of a Group that is a Protobuf message
+	Message          string   // the full name of a Group that is a Protobuf message
+	Names            []string // of a Group that is an Avro record: its own and its aliases, without namespaces
 	Children         []Field
 }
 

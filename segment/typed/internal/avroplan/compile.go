@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/klease-io/klease/segment/typed/internal/datum"
 	"github.com/klease-io/klease/segment/typed/internal/jsondoc"
@@ -176,6 +177,9 @@ func (c *compiler) record(s *step, d definition) error {
 		return fields.Errorf("fields must be a list")
 	}
 	s.op, s.typ.Kind = opRecord, datum.Record
+	for _, name := range append([]string{d.name}, aliasesIn(d.Last("aliases"))...) {
+		s.typ.Names = append(s.typ.Names, name[strings.LastIndexByte(name, '.')+1:])
+	}
 	taken := map[string]bool{}
 	for _, field := range fields.Children {
 		if field.Last("name") == nil || field.Last("type") == nil {
@@ -203,19 +207,27 @@ func (c *compiler) record(s *step, d definition) error {
 // maxAliases limits how many of a field's aliases count, since a table remembers them. The last are most likely the newest.
 const maxAliases = 100
 
-// readAliases takes those of a record's next field. It passes over any that no field can have as its name.
+// readAliases takes those of a record's next field.
 func (s *step) readAliases(aliases *jsondoc.Value) {
-	if !aliases.IsArray() {
-		return
+	if names := aliasesIn(aliases); names != nil {
+		if s.typ.Aliases == nil {
+			s.typ.Aliases = map[int][]string{}
+		}
+		s.typ.Aliases[len(s.parts)] = names
 	}
-	if s.typ.Aliases == nil {
-		s.typ.Aliases = map[int][]string{}
+}
+
+// aliasesIn passes over any that nothing can have as its name.
+func aliasesIn(aliases *jsondoc.Value) (names []string) {
+	if !aliases.IsArray() {
+		return nil
 	}
 	for _, alias := range aliases.Children[max(0, len(aliases.Children)-maxAliases):] {
 		if name := alias.Text(); name != "" && len(name) <= datum.MaxPath {
-			s.typ.Aliases[len(s.parts)] = append(s.typ.Aliases[len(s.parts)], name)
+			names = append(names, name)
 		}
 	}
+	return names
 }
 
 func (c *compiler) collection(op op, typ *datum.Type, items *jsondoc.Value, namespace string) (*step, error) {

@@ -63,9 +63,10 @@ type Type struct {
 	Long             bool             // a Time may be negative or over a day long, so a folder keeps it as a number
 
 	// The rest is only for tables. A folder's columns were fixed before these were read.
-	Logical  *Type  // what the values stand for, such as a date that Kafka Connect gives as an integer
-	OnlyNull bool   // it is JSON, and the schema allows nothing but null
-	Message  string // the full name of a Protobuf message
+	Logical  *Type    // what the values stand for, such as a date that Kafka Connect gives as an integer
+	OnlyNull bool     // it is JSON, and the schema allows nothing but null
+	Message  string   // the full name of a Protobuf message
+	Names    []string // an Avro record's own and its aliases, without namespaces, as Avro compares them
 
 	// These say which field of another version of the schema each of a Record's Fields is, by its place.
 	Aliases map[int][]string // Avro's

@@ -1,6 +1,8 @@
 package table
 
 import (
+	"slices"
+
 	"github.com/klease-io/klease/internal/storage/columns"
 	"github.com/klease-io/klease/internal/storage/decoding"
 	"github.com/klease-io/klease/segment/typed/internal/datum"
@@ -11,7 +13,7 @@ import (
 func (s Shape) Describe(t *datum.Type, omitted omit.Paths) decoding.Field {
 	root := decoding.Field{Type: columns.Group}
 	if !isWrapped(t) {
-		root.Message, root.Children = t.Message, describeFields(t, s.fields, omitted)
+		root.Message, root.Names, root.Children = t.Message, t.Names, describeFields(t, s.fields, omitted)
 	} else if value, ok := describe(t, &s.fields[0], omitted); ok {
 		value.Name = valueName
 		root.Children = []decoding.Field{value}
@@ -32,10 +34,22 @@ func describeFields(t *datum.Type, shapes []columns.Field, omitted omit.Paths) (
 			if field.Name, field.Aliases, field.Place = f.Name, t.Aliases[i], i; t.Numbers != nil {
 				field.Number = int(t.Numbers[i])
 			}
+			if len(omitted) > 0 {
+				field.OmittedAs = func(name string) bool { return omitsMore(omitted, name, inside) }
+			}
 			fields = append(fields, field)
 		}
 	}
 	return fields
+}
+
+// omitsMore reports whether some paths take more out of a field of that name than the paths inside do.
+func omitsMore(omitted omit.Paths, name string, inside omit.Paths) bool {
+	theirs, whole := omitted.Into(name)
+	return whole || slices.ContainsFunc(theirs, func(path string) bool {
+		_, covered := inside.Into(path)
+		return !covered
+	})
 }
 
 // describe returns false for a type that has nothing but nulls under it. A later version may give it any type.
@@ -46,7 +60,7 @@ func describe(t *datum.Type, shape *columns.Field, omitted omit.Paths) (f decodi
 	case t.Kind == datum.Null || t.OnlyNull:
 		return f, false
 	case f.Type == columns.Group || t.Kind == datum.Record && len(t.Fields) == 0 && !t.Opaque:
-		f.Type, f.Message, f.Children = columns.Group, t.Message, describeFields(t, shape.Children, omitted)
+		f.Type, f.Message, f.Names, f.Children = columns.Group, t.Message, t.Names, describeFields(t, shape.Children, omitted)
 		return f, len(f.Children) > 0 || len(fieldsWithout(shape.Children, omitted)) == 0
 	case f.Type == columns.List || f.Type == columns.Map:
 		if f.Type == columns.Map {
