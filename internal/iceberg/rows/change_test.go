@@ -123,7 +123,7 @@ func TestAValueThatItsColumnDoesNotHoldStopsTheTopicOrGetsAColumn(t *testing.T) 
 			t.Parallel()
 			values := versions(c.first, c.second)
 			eachCut(t, values, func(tab *table, err error) {
-				kt.Says(tab.t, err, `column "x" is `+c.has+",", "the "+c.needs+" that", "--on-conflict column", `"`+c.name+`"`, "klease copy")
+				kt.Says(tab.t, err, `column "x" is `+c.has+",", "the "+c.needs+" that", "--on-conflict column", `"`+c.name+`"`, "klease copy", "holds both")
 			})
 			eachCut(t, func(tab *table) [][]byte { tab.cfg.ConflictColumns = true; return values(tab) }, func(tab *table, err error) {
 				kt.Must(tab.t, err)

@@ -18,7 +18,7 @@ type conflict struct {
 
 func (c conflict) Error() string {
 	return fmt.Sprintf("column %q is %s, which does not hold the %s that a record has for it; "+
-		"give --on-conflict column (Config.ConflictColumns) to add a column %q for such values, or make a new table with klease copy",
+		"give --on-conflict column (Config.ConflictColumns) to add a column %q for such values, or fill a new table with klease copy, once you have given it a column that holds both",
 		c.column, c.has, c.needs, c.second)
 }
 
