@@ -28,6 +28,10 @@ func TestFieldsThatAreNumberedByTheirPlacesGoByTheirNames(t *testing.T) {
 			inTurn("message users { … }", before, dropped, ann, `email: "b@"`),
 			"id:int name:string email:string", []string{old, "id=0 email='b@'", old},
 		},
+		"one is dropped, and another added": {
+			inTurn("message users { … }", before, "string name = 1; string email = 2; string nick = 3;", ann, `email: "b@" nick: "B"`),
+			withNick, []string{old, "name='' email='b@' nick='B'", old},
+		},
 		"one is inserted, in a struct with no name": {
 			inTurn("message ConnectDefault1 { … }", before, inserted, ann, `nick: "B" email: "b@"`),
 			withNick, []string{old, "id=0 name='' email='b@' nick='B'", old},
@@ -39,6 +43,10 @@ func TestFieldsThatAreNumberedByTheirPlacesGoByTheirNames(t *testing.T) {
 		"one is inserted, in Debezium's envelope": {
 			inTurn("package shop.public.users; message Envelope { Value after = 1; string op = 2; message Value { … } }", before, inserted, "after {"+ann+"}", `after {nick: "B" email: "b@"}`),
 			"after:{" + withNick + "} op:string", []string{"after={" + old + "} op=''", "after={id=0 name='' email='b@' nick='B'} op=''", "after={" + old + "} op=''"},
+		},
+		"but a name that is freed and taken is two renames": {
+			inTurn("message M { … }", "int32 a = 1; int32 b = 2;", "int32 b = 1; int32 c = 2;", "a: 1 b: -1", "b: 2 c: -2"),
+			"b:int c:int", []string{"b=1 c=-1", "b=2 c=-2", "b=1 c=-1"},
 		},
 		"but a name that is handed on to a new field is a rename": {
 			inTurn("message Envelope { … }", "int32 sum = 1;", "int32 old_sum = 1; int32 sum = 2;", "sum: 1", "old_sum: 2 sum: -2"),

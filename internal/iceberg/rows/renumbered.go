@@ -27,7 +27,8 @@ func isNumberedByPlace(record *decoding.Field) bool {
 }
 
 // hasClosedUp reports whether a newer version of a message keeps its names in their order, and gives some of them lower numbers.
-func (d *draft) hasClosedUp(group *column, record *decoding.Field) (lower bool) {
+// One such name beside a new one is not enough: that is also how two renames look, if the first takes the name that the second frees.
+func (d *draft) hasClosedUp(group *column, record *decoding.Field) bool {
 	message := slices.Index(d.memory.Messages, record.Message)
 	if message < 0 || !isNumberedByPlace(record) {
 		return false
@@ -38,17 +39,22 @@ func (d *draft) hasClosedUp(group *column, record *decoding.Field) (lower bool) 
 			known[c.memo.Name] = c.memo
 		}
 	}
-	previous := 0
+	var previous, lowered, added int
 	for _, f := range record.Children {
-		if c := known[f.Name]; c != nil {
-			was := c.Numbers[message]
-			if was < max(previous, f.Number) {
-				return false
-			}
-			previous, lower = was, lower || f.Number < was && d.rank > c.Since
+		c := known[f.Name]
+		if c == nil {
+			added++
+			continue
+		}
+		was := c.Numbers[message]
+		if was < max(previous, f.Number) {
+			return false
+		}
+		if previous = was; f.Number < was && d.rank > c.Since {
+			lowered++
 		}
 	}
-	return lower
+	return lowered > min(added, 1)
 }
 
 // trusted returns a record without its numbers, if they do not last. The table remembers a message that has shown so.
