@@ -72,6 +72,9 @@ func (a *app) copy(cmd *cobra.Command, f *copyFlags, source string) error {
 	if err != nil {
 		return fmt.Errorf("listing the source: %w", err)
 	}
+	if err := listing.NotSegments("copy", "fill the new table from an archive of segments, or from Kafka with klease run"); err != nil {
+		return err
+	}
 	var topics []string
 	for _, folder := range listing.Folders {
 		topics = append(topics, folder.Topic)

@@ -148,6 +148,7 @@ func TestCopyRefusesWhatItCannotDoBeforeItStoresAnything(t *testing.T) {
 	omitted := t.TempDir()
 	launch(t, strings.Fields("copy "+source+" --format typed --omit id --on-undecodable keep --out "+omitted+schema)...).exits(0)
 	launch(t, "copy", omitted, "--format", "iceberg", "--out", out).exits(1, "--drop-raw or --omit")
+	launch(t, "copy", "../../segment/iceberg/testdata/v1-avro", "--format", "iceberg", "--out", out).exits(1, `"orders" is an Iceberg table`)
 	wantNoFile(t, out)
 	launch(t, strings.Fields("copy testdata/folders/fb93225-jsonl --format typed --out "+source+schema)...).exits(1, "is in the raw format")
 }
