@@ -42,7 +42,7 @@ func (c *tableCheck) checkMetadata(ctx context.Context) error {
 	}
 	if store, ok := c.Store.(output.Located); ok {
 		if _, root := store.Location(); meta.Canonical(c.t.Location) != strings.TrimSuffix(filepath.ToSlash(root), "/")+"/"+c.name {
-			c.notef("was made at %s, and its readers will look for its files there; those here were checked", c.t.Location)
+			c.unchecked = append(c.unchecked, fmt.Sprintf("table %s was made at %s, so its readers look for its files there, and not at those here", c.name, c.t.Location))
 		}
 	}
 	return c.checkHint(ctx)
@@ -112,9 +112,9 @@ func summaryOf(s *meta.Snapshot) (found summary) {
 
 // whyDeleted says how another program could have deleted rows, or returns "" if the history shows that none has.
 func whyDeleted(m *meta.Metadata) string {
-	var oldest *meta.Snapshot
+	oldest := &meta.Snapshot{Sequence: m.LastSequence + 1}
 	for s := range m.Ancestry(m.Current()) {
-		if oldest != nil && oldest.Sequence > s.Sequence+1 {
+		if oldest.Sequence > s.Sequence+1 {
 			return fmt.Sprintf("a snapshot after %d may have been rolled back", s.ID)
 		}
 		oldest = s
@@ -123,7 +123,7 @@ func whyDeleted(m *meta.Metadata) string {
 			return fmt.Sprintf("snapshot %d is another program's %s", s.ID, op)
 		}
 	}
-	if oldest != nil && oldest.Sequence > 1 && !table.OnlyOurs(m) { // Some programs clear the parent of a snapshot when that expires.
+	if oldest.Sequence > 1 && !table.OnlyOurs(m) { // Some programs clear the parent of a snapshot when that expires.
 		return "the snapshots that would tell have expired"
 	}
 	return ""

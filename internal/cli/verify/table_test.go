@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/cli/verify"
+	"github.com/klease-io/klease/internal/iceberg/catalogs"
 	"github.com/klease-io/klease/internal/iceberg/meta"
 	"github.com/klease-io/klease/internal/iceberg/table"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
@@ -206,6 +208,19 @@ func TestRowsBetweenSkippedRangesThatWereJoinedAreNoFault(t *testing.T) {
 	s.publish(nil, func(i *segment.Info) { i.End = 75 })
 	s.publish(varied(75, 80), func(i *segment.Info) { i.End, i.SkippedBefore = 80, joined })
 	s.passes("skipped some of the offsets 2 through 11", "ok: 15 rows")
+}
+
+func TestATableThatWasMovedIsNotPassed(t *testing.T) {
+	t.Parallel()
+	s, moved := tenStored(t), t.TempDir()
+	kt.Must(t, os.Rename(s.dir, filepath.Join(moved, filepath.Base(s.dir))))
+	store, err := segment.OpenDir(moved)
+	kt.Must(t, err)
+	tables, err := catalogs.Config{Store: store, ReadOnly: true}.Open()
+	kt.Must(t, err)
+	out, err := printed(t, &verify.Verifier{Store: store, Tables: tables})
+	kt.Is(t, err, verify.ErrUnchecked)
+	kt.Equal(t, "it names the old place", strings.Contains(out, "was made at "+s.dir), true)
 }
 
 func TestEqualityDeletesAreSaidNotToBeChecked(t *testing.T) {
