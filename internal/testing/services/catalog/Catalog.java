@@ -22,6 +22,7 @@ public class Catalog {
     settings.put("uri", "jdbc:sqlite:" + args[1] + "?synchronous=OFF");
     settings.put("clients", "1"); // With one connection, writers wait their turn and SQLite is never busy.
     settings.put("jdbc.strict-mode", "true"); // A table needs its namespace, as in other catalogs.
+    settings.put("jdbc.schema-version", "V1"); // It has views, which Spark asks about before it replaces a table.
     settings.put("io-impl", BucketsAndFolders.class.getName());
     for (int i = 2; i < args.length; i++) {
       String[] pair = args[i].split("=", 2);
