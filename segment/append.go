@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klease-io/klease/internal/chain"
+	"github.com/klease-io/klease/internal/events"
 	"github.com/klease-io/klease/internal/storage/files"
 	"github.com/klease-io/klease/internal/storage/tally"
 )
@@ -123,7 +124,10 @@ func (a *appender) publish(ctx context.Context) error {
 	}
 	giveBack := sync.OnceFunc(func() { a.slots.giveBack(needed) })
 	defer giveBack()
-	ctx = tally.WithQueue(ctx, tally.Queue{Encoded: giveBack, Length: a.queued})
+	ctx = tally.WithQueue(ctx, tally.Queue{Encoded: giveBack, Length: a.queued, Away: func(err error) {
+		a.calls.events.Add(events.StoreFailed, 1)
+		g.note(doing, fmt.Errorf("segment: %s: %w", doing, err))
+	}})
 	d.hold() // If the call is abandoned, it must still read these records and not the next segment's.
 	err := g.run(a.abandon, doing, slow, func() error {
 		defer d.release()

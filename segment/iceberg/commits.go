@@ -24,7 +24,8 @@ type commits struct {
 	linger time.Duration
 
 	expected atomic.Int64  // the calls of Publish, ready or not
-	lead     chan struct{} // is held across a commit
+	lead     chan struct{} // guards pace, and is held across a commit
+	pace     table.Pace
 
 	mu    sync.Mutex // guards ready, and is never held across a request
 	ready []*request
@@ -114,7 +115,7 @@ func (c *commits) commit(ctx context.Context, own *request) {
 		return
 	}
 	batch := c.take()
-	commit := table.Commit{Catalog: c.view, Name: c.view.name, Log: c.log}
+	commit := table.Commit{Catalog: c.view.patient(ctx, c.log), Name: c.view.name, Log: c.log, Pace: c.pace}
 	var planned []*request
 	noteDoubt := func() {
 		for _, r := range planned {
@@ -131,6 +132,7 @@ func (c *commits) commit(ctx context.Context, own *request) {
 		return edit, nil
 	}
 	t, err := commit.Run(ctx)
+	c.pace = commit.Pace
 	if noteDoubt(); err != nil && ctx.Err() != nil { // The leader has been told to stop, and the others have not.
 		c.put(batch...)
 		return

@@ -22,9 +22,9 @@ type Compacted struct {
 // Compact merges each day's small files in a topic's table, and removes old files that no commit took. It is safe beside
 // writers and other programs, and may be stopped at any point. With an error it also returns what it had done by then.
 //
-// The files that it replaces stay until their snapshots expire.
+// It waits for a catalog that is away. The files that it replaces stay until their snapshots expire.
 func (s *Sink) Compact(ctx context.Context, topic string) (Compacted, error) {
 	t := s.topic(topic)
-	result, err := compact.Job{Catalog: t.view, Name: t.view.name, Topic: topic, Log: t.log}.Run(ctx)
+	result, err := compact.Job{Catalog: t.view.patient(ctx, t.log), Name: t.view.name, Topic: topic, Log: t.log}.Run(ctx)
 	return Compacted(result), t.fail(err)
 }

@@ -3,6 +3,7 @@ package iceberg
 import (
 	"context"
 	"io"
+	"path"
 	"strings"
 	"testing"
 
@@ -42,5 +43,23 @@ func TestACompactionThatLosesWritesItsManifestsOnlyOnce(t *testing.T) {
 		if must(entry, err).SnapshotID() == *after.CurrentID != (entry.SequenceNum() == after.LastSequence) {
 			t.Errorf("a file of snapshot %d has the sequence number %d", entry.SnapshotID(), entry.SequenceNum())
 		}
+	}
+}
+
+func TestCompactionOnS3ReadsAHintAgainThatIsReplacedUnderIt(t *testing.T) {
+	cfg := inBucket(t)
+	writer, end, listed := must(New(cfg)), int64(1), false
+	mustPublish(t, writer, 0, 0, end)
+	s := intercepted(cfg, func(call, name string, do func() error) error {
+		err := do()
+		listed = listed || call == "list" && path.Base(name) == "data"
+		if listed && call == "open" && path.Base(name) == "version-hint.text" && end < 4 {
+			mustPublish(t, writer, 0, end, end+1)
+			end++
+		}
+		return err
+	})
+	if _, err := s.Compact(t.Context(), orders.Topic); err != nil || end != 4 {
+		t.Errorf("got %v, with the table at %d", err, end)
 	}
 }

@@ -2,12 +2,16 @@ package iceberg
 
 import (
 	"errors"
+	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/klease-io/klease/internal/iceberg/meta"
 	"github.com/klease-io/klease/internal/iceberg/warehouse"
+	"github.com/klease-io/klease/internal/storage/tally"
 	"github.com/klease-io/klease/internal/testing/icetest"
 	"github.com/klease-io/klease/segment"
 )
@@ -179,6 +183,64 @@ func TestAHintThatIsWrittenLateIsMendedByItsWriter(t *testing.T) {
 		return do()
 	}), 0, 0, 2)
 	wantHint(t, cfg)
+}
+
+func TestACommitReturnsBesideARivalThatIsAlwaysAheadOfItsHint(t *testing.T) {
+	cfg, end := inMemory(t), int64(1)
+	rival := must(New(cfg))
+	mustPublish(t, rival, 1, 0, end)
+	mustPublish(t, intercepted(cfg, func(call, _ string, do func() error) error {
+		if call == "replace" && end < 20 {
+			mustPublish(t, rival, 1, end, end+1)
+			end++
+		}
+		return do()
+	}), 0, 0, 1)
+	if end > 5 {
+		t.Errorf("it wrote the hint %d times", end-1)
+	}
+}
+
+func TestAWriterThatSleptWhileTheFolderWasRemovedDoesNotBuryTheNewTable(t *testing.T) {
+	cfg, dir := inFolder(t)
+	publishEach(t, must(New(cfg)), 0, 4)
+	sleeper := atFirstCommit(cfg, func(do func() error) error {
+		if err := os.RemoveAll(filepath.Join(dir, orders.Topic)); err != nil {
+			return err
+		}
+		mustPublish(t, must(New(cfg)), 0, 0, 3)
+		return do()
+	})
+	wantRefusal(t, publishRecords(t.Context(), sleeper, numbered(0, 4, 5)), "dropped or replaced")
+	wantOffsets(t, must(New(cfg)), 3)
+}
+
+func TestACatalogThatIsAwayAtACommitIsWaitedForAndNoFileIsWrittenAgain(t *testing.T) {
+	cfg, failures, reported := inNewNamespace(t), 0, 0
+	s := intercepted(cfg, func(call, _ string, do func() error) error {
+		if call != "commit" {
+			return do()
+		}
+		if failures++; failures%4 == 3 { // This one lands, and its answer is lost.
+			_ = do()
+		} else if failures%4 == 0 {
+			return do()
+		}
+		return meta.ErrAway
+	})
+	queue := tally.QueueOf(t.Context())
+	queue.Away = func(error) { reported++ }
+	if err := publishRecords(tally.WithQueue(t.Context(), queue), s, numbered(0, 0, 2)); err != nil || reported != 3 {
+		t.Fatalf("got %v, after %d reports", err, reported)
+	}
+	mustPublish(t, s, 0, 2, 4)
+	if done := must(s.Compact(t.Context(), orders.Topic)); done.Merged != 2 {
+		t.Errorf("compaction did %+v", done)
+	}
+	wantOffsets(t, s, 4)
+	if paths := unreached(t, load(t, s, orders.Topic)); len(paths) > 0 {
+		t.Errorf("it has left %q", paths)
+	}
 }
 
 func TestAStoreThatLetsAFileBeCreatedTwiceIsRefused(t *testing.T) {

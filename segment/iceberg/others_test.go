@@ -61,6 +61,16 @@ func TestOthersDeletesAndExpiryLoseNoPlaceAndBringNoRowBack(t *testing.T) {
 	wantSeen(t, table, 0, 3, 4, 5, 6)
 }
 
+func TestWithNoHistoryLeftATableIsKnownByItsFiles(t *testing.T) {
+	const forget = "for n in '1', '2', '3':\n    table.transaction().set_properties({'write.metadata.previous-versions-max': '1', 'n': n}).commit_transaction()\n"
+	s, _, table := sharedTable(t)
+	table.Python(t, deleteTwo+expireOld+forget)
+	mustPublish(t, s, 0, 6, 7)
+
+	table.Python(t, rollBack+"table.delete('kafka_offset == 0')\ntable.delete('kafka_offset == 3')\n"+expireOld+forget)
+	wantRefusal(t, publishRecords(t.Context(), s, numbered(0, 7, 8)), "cannot tell whether it was rolled back")
+}
+
 func TestARollbackStopsTheWriting(t *testing.T) {
 	for name, script := range map[string]string{
 		"alone":                         rollBack,

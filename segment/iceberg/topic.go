@@ -121,7 +121,7 @@ func (t *topic) alter(ctx context.Context, s *staged) (stands bool, _ error) {
 		return false, err
 	}
 	defer release()
-	commit := table.Commit{Catalog: t.view, Name: t.view.name, Log: t.log, Plan: func(current *meta.Table) (*table.Edit, error) {
+	commit := table.Commit{Catalog: t.view.patient(ctx, t.log), Name: t.view.name, Log: t.log, Plan: func(current *meta.Table) (*table.Edit, error) {
 		if err := checkSource(current, s.info.Source()); err != nil {
 			return nil, err
 		}

@@ -3,11 +3,13 @@ package iceberg
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/klease-io/klease/internal/chain"
 	"github.com/klease-io/klease/internal/iceberg/meta"
 	"github.com/klease-io/klease/internal/iceberg/table"
+	"github.com/klease-io/klease/internal/storage/tally"
 )
 
 // A view reads one table for all of a topic's partitions. It is the catalog for that table's commits too,
@@ -50,6 +52,14 @@ func (v *view) Commit(ctx context.Context, base *meta.Table, c meta.Change) (*me
 		v.learn(t)
 	}
 	return t, err
+}
+
+// patient returns the catalog for work that has files at stake, and so waits while it is away.
+func (v *view) patient(ctx context.Context, log *slog.Logger) meta.Catalog {
+	return meta.Patient{Catalog: v, Away: func(err error) {
+		log.Warn("waiting for the catalog", "table", v.name, "error", err)
+		tally.QueueOf(ctx).Away(err)
+	}}
 }
 
 // learn reports whether the table has a segment.

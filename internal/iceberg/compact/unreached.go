@@ -104,8 +104,11 @@ func (u *unreached) strike(ctx context.Context, t *meta.Table) error {
 	}
 	if u.hint != "" {
 		text, err := t.Files.Read(ctx, u.hint)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+		for tries := 1; err != nil && !errors.Is(err, fs.ErrNotExist); tries++ { // On S3 it fails if a writer replaces the hint meanwhile.
+			if chain.IsPermanent(err) || ctx.Err() != nil || tries == maxRestarts {
+				return err
+			}
+			text, err = t.Files.Read(ctx, u.hint)
 		}
 		version := strings.TrimSpace(string(text))
 		for _, name := range []string{version, version + ".metadata.json", "v" + version + ".metadata.json"} { // Readers take all three forms.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -17,6 +16,7 @@ type Commit struct {
 	Catalog meta.Catalog
 	Name    string
 	Log     *slog.Logger
+	Pace    Pace // which a writer hands on from one Commit to the next
 
 	// Plan is called before each try with the table as it is then, which has passed [Check]. It returns nil if there is nothing to do.
 	// If it returns the same Edit as before, unchanged, the manifests of the try that lost are used again.
@@ -31,8 +31,8 @@ type Commit struct {
 func (c *Commit) Run(ctx context.Context) (*meta.Table, error) {
 	var lost *draft // the last try, if it is sure to have failed
 	defer func() { lost.discard(ctx) }()
-	t, err := c.Catalog.Load(ctx, c.Name)
-	for losses, oddities := 0, 0; err == nil; losses++ {
+	t, err := c.load(ctx)
+	for losses, oddities := 1, 0; err == nil; losses++ {
 		var edit *Edit
 		if err = Check(ctx, t); err == nil {
 			edit, err = c.Plan(t)
@@ -46,17 +46,15 @@ func (c *Commit) Run(ctx context.Context) (*meta.Table, error) {
 		lost.discard(ctx)
 		lost, d.lost = nil, nil
 		if failure == nil {
+			c.Pace.won(time.Since(began))
 			return next, nil
 		}
 		doubted := c.InDoubt
 		c.InDoubt = c.InDoubt || sent
-		// Rivals that lost together wait for different times, which grow with what a try takes.
-		if err = backoff.Sleep(ctx, rand.N(min(time.Since(began)*time.Duration(min(losses+1, 4)), 2*time.Second)+1)); err != nil {
-			break
-		}
+		c.Pace.lose(time.Since(began), losses)
 
 		// No error is believed until the table has been read. A commit that landed and was sent again is refused as a conflict.
-		if next, err = c.Catalog.Load(ctx, c.Name); err != nil {
+		if next, err = c.load(ctx); err != nil {
 			break
 		}
 		if next.Snapshot(d.snapshot.ID) != nil {
@@ -77,6 +75,13 @@ func (c *Commit) Run(ctx context.Context) (*meta.Table, error) {
 		t = next
 	}
 	return nil, err
+}
+
+func (c *Commit) load(ctx context.Context) (*meta.Table, error) {
+	if err := backoff.Sleep(ctx, time.Until(c.Pace.next)); err != nil {
+		return nil, err
+	}
+	return c.Catalog.Load(ctx, c.Name)
 }
 
 // try reports whether the commit was sent.

@@ -42,6 +42,11 @@ func CheckLineage(ctx context.Context, t *meta.Table) error {
 			kin, unknown = descends(m, unknown, ours)
 		}
 	}
+	if unknown != nil {
+		if kin, err = hasFileOf(ctx, t, ours); err != nil {
+			return err
+		}
+	}
 	const goOn = "To go on with the rows that it has now, unset its property " + snapshotKey +
 		". To store everything again, empty it and unset all its properties that start with klease., or use a new table"
 	switch {
@@ -69,4 +74,15 @@ func descends(m *meta.Metadata, id *int64, ours mark) (kin bool, unknown *int64)
 		}
 	}
 	return false, id
+}
+
+// hasFileOf reports whether the table has a file with the snapshot's sequence number, which no other line of history can have.
+// A compaction by Spark hands on the number of the snapshot that it began with.
+func hasFileOf(ctx context.Context, t *meta.Table, ours mark) (bool, error) {
+	for entry, err := range Live(ctx, t) {
+		if err != nil || entry.SequenceNum() == ours.Sequence {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }

@@ -135,11 +135,11 @@ func (d *draft) add(ctx context.Context, files []File) (ice.ManifestFile, error)
 	return d.manifest(ctx, func(w *ice.ManifestWriter) error {
 		for _, f := range files {
 			file, err := f.describe(d.base.Spec)
-			if err == nil {
-				err = w.Add(ice.NewManifestEntry(ice.EntryStatusADDED, &d.snapshot.ID, nil, nil, file))
-			}
 			if err != nil {
 				return chain.Permanentf("describing %q: %w", f.Path, err)
+			}
+			if err := w.Add(ice.NewManifestEntry(ice.EntryStatusADDED, &d.snapshot.ID, nil, nil, file)); err != nil {
+				return err
 			}
 		}
 		return nil

@@ -76,8 +76,9 @@ func (c *Catalog) mendHint(ctx context.Context, name string, newest int) error {
 }
 
 // writeHint looks again after each write, which may have come late and covered a newer one.
+// It gives up on a rival that commits faster than that, since such a one also writes the hint.
 func (c *Catalog) writeHint(ctx context.Context, name string, version int) error {
-	for {
+	for range 3 {
 		if err := c.Store.Replace(ctx, name+"/"+hintFile, []byte(strconv.Itoa(version))); err != nil {
 			return err
 		}
@@ -87,6 +88,7 @@ func (c *Catalog) writeHint(ctx context.Context, name string, version int) error
 		}
 		version = newest
 	}
+	return nil
 }
 
 // deleteOld removes the versions that t no longer names, if its properties say so. What fails is left to the next commit.

@@ -5,6 +5,7 @@
 package warehouse
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -200,11 +201,25 @@ func (c *Catalog) publish(ctx context.Context, name string, version int, m *meta
 	if len(versions) == 0 || slices.Max(versions) != version {
 		return nil, meta.ErrConflict
 	}
+	if err := checkNotRemoved(ctx, t); err != nil {
+		return nil, err
+	}
 	if err := c.writeHint(ctx, name, version); err != nil {
 		return nil, err
 	}
 	c.deleteOld(ctx, t, versions)
 	return t, nil
+}
+
+// checkNotRemoved takes a version back if the table's folder was removed while it was being made. It would bury a new table there.
+func checkNotRemoved(ctx context.Context, t *meta.Table) error {
+	if t.Current() == nil {
+		return nil
+	}
+	if _, _, err := t.Files.Stat(ctx, t.Current().ManifestList); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return cmp.Or(t.Files.Delete(ctx, t.File), meta.ErrConflict)
 }
 
 // checkExclusive writes the store's ID again, which is a harmless way to learn whether a rival could overwrite a commit.

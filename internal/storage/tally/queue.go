@@ -8,6 +8,8 @@ type Queue struct {
 	Encoded func()
 	// Length returns how many of the assignment's segments are on their way to the sink, or in it.
 	Length func() int
+	// Away reports a catalog that the sink is waiting for by itself, so as not to write its files again.
+	Away func(error)
 }
 
 type queueKey struct{}
@@ -22,5 +24,5 @@ func QueueOf(ctx context.Context) Queue {
 	if q, ok := ctx.Value(queueKey{}).(Queue); ok {
 		return q
 	}
-	return Queue{Encoded: func() {}, Length: func() int { return 0 }}
+	return Queue{Encoded: func() {}, Length: func() int { return 0 }, Away: func(error) {}}
 }
