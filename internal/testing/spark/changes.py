@@ -3,6 +3,8 @@
 import re
 import time
 
+from py4j.protocol import Py4JJavaError
+
 from rig import say
 
 
@@ -14,6 +16,16 @@ def delete(case, mode, start):
     return case.sql("select count(*) as delete_files from $t.delete_files")
 
 
+def rewrite_manifests(case):
+    """Spark gives up, with no harm done, if a writer has meanwhile merged one of the manifests."""
+    for tries in range(1, 11):
+        try:
+            return case.call("rewrite_manifests"), f"on try {tries}"
+        except Py4JJavaError as error:
+            assert "could not be found in the latest snapshot" in str(error), error
+    raise AssertionError("the writers never let rewrite_manifests through")
+
+
 def upkeep(case):
     case.send_orders(300)
     case.catch_up("--segment-rows", "20")
@@ -22,7 +34,7 @@ def upkeep(case):
         "merge-on-read DELETE in klease's files": lambda: delete(case, "merge-on-read", 0),
         "klease compact": lambda: case.klease("compact"),
         "copy-on-write DELETE": lambda: delete(case, "copy-on-write", 100),
-        "rewrite_manifests": lambda: case.call("rewrite_manifests"),
+        "rewrite_manifests": lambda: rewrite_manifests(case),
         "rewrite_data_files": lambda: case.call("rewrite_data_files", "options => map('rewrite-all', 'true')"),
         "merge-on-read DELETE in Spark's files": lambda: delete(case, "merge-on-read", 200),
         "klease compact again": lambda: case.klease("compact"),

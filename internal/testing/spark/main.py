@@ -38,7 +38,7 @@ def main(jars, *texts):
                 CHECKS[name](case)
             except Exception:
                 failed.append(f"{catalog}/{name}")
-                print("FAILED " + re.sub(r"\n\tat .*", "", traceback.format_exc(limit=3))[:4000])  # Java's frames are left out.
+                print("FAILED " + re.sub(r"\n\t+at .*", "", traceback.format_exc(limit=3))[:4000])  # Java's frames are left out.
     print(f"{len(chosen) - len(failed)} of {len(chosen)} passed.", *failed)
     return int(bool(failed))
 

@@ -62,10 +62,13 @@ type life struct {
 	gone    chan struct{}
 }
 
+func (c *child) logPath() string {
+	return filepath.Join(c.spec.Dir, fmt.Sprintf("worker-%d.log", c.spec.Worker))
+}
+
 func (c *child) start() error {
 	c.spec.Life++
-	name := fmt.Sprintf("worker-%d.log", c.spec.Worker)
-	output, err := os.OpenFile(filepath.Join(c.spec.Dir, name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	output, err := os.OpenFile(c.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
@@ -98,7 +101,7 @@ func (c *child) start() error {
 			l.alone.Store(true)
 			c.log.Add(history.Event{Kind: history.Noted, Worker: spec.Worker, Text: "command found no broker as it started"})
 		case !l.doomed.Load() || code > 0: // It is -1 after a signal, which a worker may get before it is ready to catch it.
-			c.broke(fmt.Sprintf("it ended by itself (%v); see %s", err, name))
+			c.broke(fmt.Sprintf("it ended by itself (%v); see %s", err, filepath.Base(output.Name())))
 		case err == nil:
 			c.log.Add(history.Event{Kind: history.Stopped, Worker: spec.Worker, Life: spec.Life})
 		}

@@ -128,9 +128,18 @@ func (t *trial) readTable(ctx context.Context, e *check.Evidence) error {
 		return nil
 	}
 	var found struct{ Commits, Expired, Merged int }
-	err = json.Unmarshal(printed, &found)
+	if err := json.Unmarshal(printed, &found); err != nil {
+		return err
+	}
 	e.Found = map[string]int{check.TableCommit: found.Commits, check.SnapshotExpired: found.Expired, check.MergedFile: found.Merged}
-	return err
+	for _, c := range t.children[t.workers:] { // A table does not show who wrote a segment.
+		log, err := os.ReadFile(c.logPath())
+		if err != nil {
+			return err
+		}
+		e.Found[check.CommandSegment] += bytes.Count(log, []byte("msg=published"))
+	}
+	return nil
 }
 
 func (t *trial) readWith(ctx context.Context, reader string) (_ check.Reading, printed []byte, _ error) {

@@ -134,7 +134,7 @@ type Evidence struct {
 	Events       []history.Event
 	Segments     []Segment // all that were ever in the store, each partition's in order
 
-	// Readings stand for Segments if the builders wrote a table. Found has counts from its metadata.
+	// Readings stand for Segments if the builders wrote a table. Found has further counts for the report.
 	Readings []Reading
 	Found    map[string]int
 

@@ -71,22 +71,13 @@ func (r *Report) checkTable(e Evidence) {
 		before[s.Partition] = s
 	}
 
-	tried, made := map[string]bool{}, map[string]bool{}
+	made := map[string]bool{}
 	for _, event := range e.Events {
-		switch event.Kind {
-		case history.Creating:
-			tried[event.Text] = true
-		case history.Versioned:
+		if event.Kind == history.Versioned {
 			if made[event.Text] {
 				r.Counts[VersionCameFree]++
 			}
 			made[event.Text] = true
-		default:
-		}
-	}
-	for _, s := range e.Segments {
-		if e.Unproxied && !tried[s.Name] {
-			r.Counts[CommandSegment]++
 		}
 	}
 }
