@@ -66,6 +66,9 @@ func TestMissingRowsAreNoFaultOnlyIfSomeoneMayHaveDeletedThem(t *testing.T) {
 	_, err = printed(t, s.verifier(false))
 	kt.Says(t, err, "no other program has deleted any")
 	s.amend(func(m *meta.Metadata) { m.LastSequence++ }) // as after a commit that was not klease's
+	s.passes("lacks 5 rows", "may have been rolled back")
+	s.commit(table.Edit{})
+	s.amend(expireAll)
 	s.passes("lacks 5 rows", "have expired")
 
 	summed("append", 10)
