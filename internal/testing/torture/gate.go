@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -120,10 +121,9 @@ func (g *gate) send(ctx context.Context, r *http.Request, body []byte) (*httptes
 	if err != nil {
 		return nil, err
 	}
-	defer got.Body.Close()
 	answer := httptest.NewRecorder()
 	maps.Copy(answer.Header(), got.Header)
 	answer.WriteHeader(got.StatusCode)
 	_, err = io.Copy(answer, got.Body)
-	return answer, err
+	return answer, errors.Join(err, got.Body.Close())
 }
