@@ -1,5 +1,6 @@
 """Spark changes a table that klease writes."""
 
+import contextlib
 import re
 import time
 
@@ -106,8 +107,10 @@ def stopped_by(harm, way):
         case.start_writers("1s")
         case.send_orders(30)
         case.await_writers()
-        with case.traffic():
+        # The REST catalog refuses a replace that two commits have overtaken, so the writers are idle during that one.
+        with contextlib.nullcontext() if harm is replace and case.catalog == "rest" else case.traffic():
             harm(case, first["snapshot_id"])
+        with case.traffic():
             ends = case.stop_writers(by_themselves=True)
         assert all(code == 1 and "rolled back or replaced" in error for code, error in ends), ends
         if way is restore:
