@@ -13,7 +13,7 @@ import (
 
 const (
 	dataFiles     = "data files"
-	sharedColumns = "MB of the columns that both have"
+	sharedColumns = "MB without the columns that Connect lacks"
 
 	ourTable     = "klease"
 	connectStart = "Connect's start"
@@ -63,7 +63,7 @@ func (b *bench) connect(ctx context.Context) error {
 		ratio("its CPU a second time, when its code is compiled", connectAgain, cpuSeconds, 0)
 		ratio("its memory", connectFirst, peakRSS, 2)
 		ratio("the size of its files", connectFirst, megabytes, 1)
-		ratio("the size of the columns that both have", connectFirst, sharedColumns, 0)
+		ratio("the size of its files, without the columns that it lacks", connectFirst, sharedColumns, 0)
 		return nil
 	})
 }
@@ -108,11 +108,11 @@ func (b *bench) connectRound(ctx context.Context, r results, jars string, c comm
 		return fmt.Errorf("comparing the rows: %w", err)
 	}
 	for _, f := range []figures{ours, first, again} {
-		var files, size, shared float64
-		if _, err := fmt.Fscanln(&sizes, &files, &size, &shared); err != nil {
+		var files, size, extra float64
+		if _, err := fmt.Fscanln(&sizes, &files, &size, &extra); err != nil {
 			return err
 		}
-		f[dataFiles], f[megabytes], f[sharedColumns] = files, size/1e6, shared/1e6
+		f[dataFiles], f[megabytes], f[sharedColumns] = files, size/1e6, (size-extra)/1e6
 	}
 	r.add(ourTable, ours)
 	r.add(connectFirst, first)

@@ -2,7 +2,7 @@
 
 usage: same_rows.py CATALOG_URL NAMESPACE RECORDS KLEASE_TABLE CONNECT_TABLE...
 
-Prints a line for each table: how many data files it has, their bytes, and the bytes of those columns in them.
+Prints a line for each table: how many data files it has, their bytes, and how many of those are in columns that Connect lacks.
 """
 
 import os
@@ -28,4 +28,4 @@ for name, table in zip(names, tables):
         if not rows[column].equals(ours[column].cast(rows[column].type)):
             sys.exit(f"tables {names[0]} and {name} differ in column {column}")
     files, ids = [task.file for task in scan.plan_files()], scan.projection().field_ids
-    print(len(files), sum(f.file_size_in_bytes for f in files), sum(size for f in files for id, size in f.column_sizes.items() if id in ids))
+    print(len(files), sum(f.file_size_in_bytes for f in files), sum(size for f in files for id, size in f.column_sizes.items() if id not in ids))
