@@ -29,19 +29,26 @@ const snappyPiece = 2 << 20
 
 type compressor struct {
 	codec format.CompressionCodec
-	zstd  *zstd.Encoder // made when first needed
+
+	zstd, quickZstd *zstd.Encoder // made when first needed
+	quick           bool          // the next page is for quickZstd
+	trial           []byte
+}
+
+func newZstd(options ...zstd.EOption) (*zstd.Encoder, error) {
+	return zstd.NewWriter(nil, append(options,
+		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(zstdWindow), zstd.WithSingleSegment(false),
+		zstd.WithZeroFrames(true), zstd.WithEncoderCRC(false))...)
 }
 
 func (c *compressor) use(kind Compression) (err error) {
-	switch kind {
+	switch c.quick = false; kind {
 	case Snappy:
 		c.codec = format.Snappy
 	case Zstd:
 		c.codec = format.Zstd
 		if c.zstd == nil {
-			c.zstd, err = zstd.NewWriter(nil,
-				zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(zstdWindow), zstd.WithSingleSegment(false),
-				zstd.WithZeroFrames(true), zstd.WithEncoderCRC(false))
+			c.zstd, err = newZstd()
 		}
 	default:
 		err = fmt.Errorf("unknown compression %d; use parquet.Snappy or parquet.Zstd", kind)
@@ -52,7 +59,11 @@ func (c *compressor) use(kind Compression) (err error) {
 // appendCompressed compresses levels and values as one. It may overwrite values.
 func (c *compressor) appendCompressed(dst, levels, values []byte) []byte {
 	if c.codec == format.Zstd {
-		return c.zstd.EncodeAll(slices.Insert(values, 0, levels...), dst) // in place, as one value may be very large
+		encoder := c.zstd
+		if c.quick {
+			encoder, c.quick = c.quickZstd, false
+		}
+		return encoder.EncodeAll(slices.Insert(values, 0, levels...), dst) // in place, as one value may be very large
 	}
 	// Copying levels and values into one buffer would cost a tenth of Snappy's time, so they are compressed apart.
 	// That is valid: a Snappy block is a length and then instructions that only refer backwards,
