@@ -37,6 +37,12 @@ var goldenTables = []goldenTable{
 		v1, v2 := r.Protobuf(`message M { int32 qty = 1; int64 price = 2; }`), r.Protobuf(`message M { int64 count = 1; double price = 2; }`)
 		return func(n int) []byte { return v1(fmt.Sprintf("qty: %d price: %[1]d", n)) }, func(n int) []byte { return v2(fmt.Sprintf("count: %d price: %[1]d.5", n)) }
 	}},
+	{"avro-records", func(r *schematest.Registry) (before, after func(int) []byte) { // Two kinds of record share a column.
+		v1 := r.Avro("qty int", "price long", "e "+schematest.Record("Order", "id int"))
+		v2 := r.Avro("count long qty", "price double", "e "+schematest.Record("Refund", "id int"))
+		e := map[string]any{"id": 1}
+		return func(n int) []byte { return v1(n, n, e) }, func(n int) []byte { return v2(n, float64(n)+0.5, e) }
+	}},
 }
 
 // open returns a sink in memory, and a function that publishes the value for an offset: the old schema's if that is even.
