@@ -88,7 +88,7 @@ func (s *Segment) Write(ctx context.Context, t Table, out io.Writer, records ite
 	if err != nil {
 		return File{}, err
 	}
-	compression := parquetfile.Zstd
+	compression := parquetfile.QuickZstd
 	if s.encoder.cfg.Snappy {
 		compression = parquetfile.Snappy
 	}

@@ -19,6 +19,8 @@ type Compression int
 const (
 	Snappy Compression = iota
 	Zstd
+	// QuickZstd is for a table's new files. On IDs, hashes and amounts the usual level takes nearly three times as long, and saves 3%.
+	QuickZstd
 )
 
 // zstdWindow bounds the memory of a zstd encoder, and of a decoder whatever the file says.
@@ -29,26 +31,25 @@ const snappyPiece = 2 << 20
 
 type compressor struct {
 	codec format.CompressionCodec
-
-	zstd, quickZstd *zstd.Encoder // made when first needed
-	quick           bool          // the next page is for quickZstd
-	trial           []byte
-}
-
-func newZstd(options ...zstd.EOption) (*zstd.Encoder, error) {
-	return zstd.NewWriter(nil, append(options,
-		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(zstdWindow), zstd.WithSingleSegment(false),
-		zstd.WithZeroFrames(true), zstd.WithEncoderCRC(false))...)
+	zstd  *zstd.Encoder // made when first needed
+	kind  Compression   // that zstd was made for
 }
 
 func (c *compressor) use(kind Compression) (err error) {
-	switch c.quick = false; kind {
+	switch kind {
 	case Snappy:
 		c.codec = format.Snappy
-	case Zstd:
-		c.codec = format.Zstd
-		if c.zstd == nil {
-			c.zstd, err = newZstd()
+	case Zstd, QuickZstd:
+		level := zstd.SpeedDefault
+		if c.codec = format.Zstd; kind == QuickZstd {
+			level = zstd.SpeedFastest
+		}
+		if c.zstd == nil || c.kind != kind {
+			c.kind = kind
+			c.zstd, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(level),
+				zstd.WithAllLitEntropyCompression(kind == QuickZstd), // Or else that stores hex digits as they are, where half would do.
+				zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(zstdWindow), zstd.WithSingleSegment(false),
+				zstd.WithZeroFrames(true), zstd.WithEncoderCRC(false))
 		}
 	default:
 		err = fmt.Errorf("unknown compression %d; use parquet.Snappy or parquet.Zstd", kind)
@@ -59,11 +60,7 @@ func (c *compressor) use(kind Compression) (err error) {
 // appendCompressed compresses levels and values as one. It may overwrite values.
 func (c *compressor) appendCompressed(dst, levels, values []byte) []byte {
 	if c.codec == format.Zstd {
-		encoder := c.zstd
-		if c.quick {
-			encoder, c.quick = c.quickZstd, false
-		}
-		return encoder.EncodeAll(slices.Insert(values, 0, levels...), dst) // in place, as one value may be very large
+		return c.zstd.EncodeAll(slices.Insert(values, 0, levels...), dst) // in place, as one value may be very large
 	}
 	// Copying levels and values into one buffer would cost a tenth of Snappy's time, so they are compressed apart.
 	// That is valid: a Snappy block is a length and then instructions that only refer backwards,

@@ -47,7 +47,6 @@ type Writer struct {
 type chunk struct {
 	values, nulls, compressed, uncompressed int64
 	bounds
-	effort effort
 
 	dictionary     *distinct // nil if every page is PLAIN
 	dictionaryPage span
@@ -173,9 +172,6 @@ func (w *Writer) addPage(ch *chunk, c *columns.Column, page columns.Page, batche
 		}
 	}
 	ch.include(c, fresh)
-	if err := ch.effort.choose(&w.encoder.compressor, c, encoding, page.Values); err != nil {
-		return err
-	}
 
 	var stored span
 	w.stored, stored, err = w.encoder.appendData(w.stored, c, page, encoding, by)
