@@ -2,7 +2,6 @@ package iceberg
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -241,30 +240,6 @@ func TestACatalogThatIsAwayAtACommitIsWaitedForAndNoFileIsWrittenAgain(t *testin
 	wantOffsets(t, s, 4)
 	if paths := unreached(t, load(t, s, orders.Topic)); len(paths) > 0 {
 		t.Errorf("it has left %q", paths)
-	}
-}
-
-func TestACommitThatIsDeniedLeavesNoFileUnlessItMayYetLand(t *testing.T) {
-	for _, away := range []bool{false, true} {
-		cfg := inNewNamespace(t)
-		var late func() error
-		s := intercepted(cfg, func(call, _ string, do func() error) error {
-			switch {
-			case call != "commit":
-				return do()
-			case away && late == nil:
-				late = do
-				return meta.ErrAway
-			}
-			return fs.ErrPermission
-		})
-		wantRefusal(t, publishRecords(t.Context(), s, numbered(0, 0, 2)), "permission denied")
-		if away {
-			must(0, late())
-			wantOffsets(t, s, 2)
-		} else if paths := unreached(t, load(t, s, orders.Topic)); len(paths) > 0 {
-			t.Errorf("it has left %q", paths)
-		}
 	}
 }
 

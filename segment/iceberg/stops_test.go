@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -72,6 +73,7 @@ func (s *stopper) intercept(call, name string, do func() error) error {
 		return do()
 	case late:
 		s.pending = do
+		return fmt.Errorf("%w: %w", errLost, fs.ErrPermission) // A client's second request may be denied while its first is on its way.
 	default:
 	}
 	return errLost

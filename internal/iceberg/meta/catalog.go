@@ -25,7 +25,7 @@ type Catalog interface {
 	Create(ctx context.Context, name string, d Definition) (*Table, error)
 
 	// Commit changes the table only if it is still as in base, and returns the result.
-	// After any error, ErrConflict too, the change may have been made. It may even yet be, unless the error matches fs.ErrPermission.
+	// After any error, a conflict or a denial too, the change may have been made, or may yet be.
 	Commit(ctx context.Context, base *Table, c Change) (*Table, error)
 }
 

@@ -3,7 +3,6 @@ package table
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"log/slog"
 	"slices"
 	"time"
@@ -61,13 +60,12 @@ func (c *Commit) Run(ctx context.Context) (*meta.Table, error) {
 		if next.Snapshot(d.snapshot.ID) != nil {
 			return next, CheckLineage(ctx, next)
 		}
-		moved, conflict := next.File != t.File || next.LastSequence != t.LastSequence, errors.Is(failure, meta.ErrConflict)
-		// If it was denied, or another snapshot has its sequence number, it has not landed and never will.
-		beaten := slices.ContainsFunc(next.Snapshots, func(s *meta.Snapshot) bool { return s.Sequence == d.snapshot.Sequence })
-		if !sent || beaten || !moved && errors.Is(failure, fs.ErrPermission) {
-			c.InDoubt, lost = doubted, d
+		if !sent || slices.ContainsFunc(next.Snapshots, func(s *meta.Snapshot) bool { return s.Sequence == d.snapshot.Sequence }) {
+			c.InDoubt = doubted // Another snapshot has its sequence number, so it has not landed and never will.
+			lost = d
 		}
 		// A rival can also cause other errors, as by expiring a manifest. But it must not hide a lasting one for ever.
+		moved, conflict := next.File != t.File || next.LastSequence != t.LastSequence, errors.Is(failure, meta.ErrConflict)
 		if !moved || !conflict {
 			if oddities++; oddities > 3 || !moved && !conflict || errors.Is(failure, ErrFileGone) {
 				return nil, failure
