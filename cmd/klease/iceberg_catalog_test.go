@@ -128,8 +128,15 @@ func TestWhatACatalogWillNotTakeIsAClearErrorBeforeAnythingIsStored(t *testing.T
 	namespace.Python(t, `catalog.create_table((namespace, "old"), pa.schema([("id", pa.int64())]), properties={"format-version": "1"})`)
 	fails(namespace, "old", "old", "version 1")
 
+	namespace.Python(t, `catalog.create_table((namespace, "theirs"), pa.schema([("id", pa.int64())]))`)
+	fails(readOnly, "theirs", "403")
+	kt.Equal(t, "the files beside its metadata", namespace.Table("theirs").Python(t, `
+from pyarrow.fs import FileSelector
+folder = table.io.new_input(table.location())
+print(sum(f.is_file and not f.path.endswith(".json") for f in folder._filesystem.get_file_info(FileSelector(folder._path, recursive=True))))`), "0")
+
 	kt.Equal(t, "the tables, and their rows", namespace.Python(t,
-		`print([(name[-1], len(catalog.load_table(name).scan().to_arrow())) for name in sorted(catalog.list_tables(namespace))])`), "[('old', 0), ('taken', 1)]")
+		`print([(name[-1], len(catalog.load_table(name).scan().to_arrow())) for name in sorted(catalog.list_tables(namespace))])`), "[('old', 0), ('taken', 1), ('theirs', 0)]")
 }
 
 func TestAnArchiveIsCopiedIntoACatalogThroughAKillAndRunGoesOn(t *testing.T) {

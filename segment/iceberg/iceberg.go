@@ -100,10 +100,19 @@ func (s *Sink) ID(ctx context.Context) (string, error) {
 	return id, nil
 }
 
+type rightsChecker interface {
+	CheckRights(context.Context, *meta.Table) error
+}
+
 // Prepare creates the topic's table, or checks that the one that is there can be written.
 func (s *Sink) Prepare(ctx context.Context, src segment.Source) error {
 	t := s.topic(src.Topic)
-	_, err := t.open(ctx, src)
+	current, err := t.open(ctx, src)
+	// Otherwise a writer that may only read would learn of it once it has uploaded a segment, whose files would stay.
+	if catalog, ok := s.catalog.(rightsChecker); ok && err == nil && !t.mayCommit.Load() {
+		err = catalog.CheckRights(ctx, current)
+		t.mayCommit.Store(err == nil)
+	}
 	return t.fail(err)
 }
 

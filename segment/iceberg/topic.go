@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -23,6 +24,8 @@ type topic struct {
 	encoder *rows.Encoder
 	codec   string
 	log     *slog.Logger
+
+	mayCommit atomic.Bool // the catalog has not denied it
 }
 
 func (t *topic) fail(err error) error {

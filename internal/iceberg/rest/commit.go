@@ -84,6 +84,20 @@ func (c *catalog) Commit(ctx context.Context, base *meta.Table, change meta.Chan
 	})
 }
 
+// CheckRights sends a commit that changes nothing. Only a denial is an error, since a catalog need not take such a commit.
+func (c *catalog) CheckRights(ctx context.Context, t *meta.Table) error {
+	_, err := c.onTable(ctx, "committing to", t.Name, func(s *session) (*meta.Table, error) {
+		empty := commit{Requirements: requirements(t, meta.Change{})[:1], Updates: []update{}}
+		empty.Identifier.Namespace, empty.Identifier.Name = c.levels(), t.Name
+		body, _ := json.Marshal(empty) // It has only strings.
+		if _, err := send[struct{}](ctx, c.client, s.request(tablePath(t.Name), body)); refusalIn(err).status == http.StatusForbidden {
+			return nil, err
+		}
+		return t, nil
+	})
+	return err
+}
+
 // isConflict reports whether a commit was refused because the table has changed, or is gone.
 func (r refusal) isConflict() bool {
 	// A commit to another branch uses up a sequence number, which no requirement covers. Older servers then say 400.
