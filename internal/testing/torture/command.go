@@ -71,6 +71,12 @@ func foundNoBroker(path string, from int64) bool {
 	return !strings.Contains(said, "joining group") && !strings.Contains(said, "msg=published") && regexp.MustCompile(`(?m)^klease: .*cannot reach a broker`).MatchString(said)
 }
 
+// foundNoCatalog reports whether a command ended by saying that the catalog had been away since its start.
+func foundNoCatalog(path string, from int64) bool {
+	log, err := os.ReadFile(path)
+	return err == nil && regexp.MustCompile(`(?m)^klease: .*reading the sink's ID: iceberg: catalog`).Match(log[from:])
+}
+
 // reviveCommands restarts the commands that exited because they found no broker, as a supervisor would.
 func (t *trial) reviveCommands() (err error) {
 	for _, c := range t.children[t.workers:] {

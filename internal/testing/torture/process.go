@@ -100,6 +100,8 @@ func (c *child) start() error {
 		case code == 1 && c.proxy == nil && foundNoBroker(output.Name(), earlier):
 			l.alone.Store(true)
 			c.log.Add(history.Event{Kind: history.Noted, Worker: spec.Worker, Text: "command found no broker as it started"})
+		case code == 1 && l.doomed.Load() && foundNoCatalog(output.Name(), earlier):
+			c.log.Add(history.Event{Kind: history.Noted, Worker: spec.Worker, Text: "command was stopped while it waited for the catalog to start"})
 		case !l.doomed.Load() || code > 0: // It is -1 after a signal, which a worker may get before it is ready to catch it.
 			c.broke(fmt.Sprintf("it ended by itself (%v); see %s", err, filepath.Base(output.Name())))
 		case err == nil:
