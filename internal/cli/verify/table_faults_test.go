@@ -128,7 +128,7 @@ func TestEachFaultOfATableIsFound(t *testing.T) {
 				out, err = printed(t, s.verifier(true))
 			}
 			kt.Says(t, err, c.want)
-			kt.Equal(t, "an ok", strings.Contains(out, "ok:"), false)
+			kt.Equal(t, "an ok", strings.Contains("\n"+out, "\nok:"), false)
 		})
 	}
 }

@@ -59,7 +59,7 @@ func TestMissingRowsAreNoFaultOnlyIfSomeoneMayHaveDeletedThem(t *testing.T) {
 
 	summed("delete", 5)
 	out := s.passes("lacks 5 rows, which someone may have deleted", "another program's delete", "lacks 5 records that Kafka has", "no fault: 5 rows")
-	kt.Equal(t, "an ok", strings.Contains(out, "ok:"), false)
+	kt.Equal(t, "an ok", strings.Contains("\n"+out, "\nok:"), false)
 
 	summed("append", 5)
 	s.amend(expireAll)
