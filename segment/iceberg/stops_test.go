@@ -107,6 +107,7 @@ func stopEachCall(t *testing.T, place func(testing.TB) Config, segments int64, w
 	for kind, how := range []stop{killed, lost, late, frozen, sentTwice} {
 		for at, reached := 1, true; reached && !t.Failed(); at, cases = at+1, cases+1 {
 			random := rand.New(rand.NewPCG(seed, uint64(at<<8+kind)))
+			reached = false // It stays so if -run leaves this case out.
 			t.Run(fmt.Sprint(how, " at ", at), func(t *testing.T) {
 				s := &stopper{how: how, at: at, delay: random.IntN(40)}
 				defer func() {
@@ -189,6 +190,7 @@ func wantWholeHistory(t *testing.T, s *Sink) {
 func inNewNamespace(tb testing.TB) Config { return inNamespace(icetest.NewNamespace(tb)) }
 
 func TestACommitCanBeStoppedAtEachCall(t *testing.T) {
+	t.Parallel()
 	commit := func(s *Sink) (int64, error) { return advance(t.Context(), s, 0, 2) }
 	t.Run("the first, in a folder", func(t *testing.T) { stopEachCall(t, inMemory, 0, commit) })
 	t.Run("one that merges and expires, in a folder", func(t *testing.T) { stopEachCall(t, inMemory, 10, commit) })
@@ -196,6 +198,7 @@ func TestACommitCanBeStoppedAtEachCall(t *testing.T) {
 }
 
 func TestACompactionCanBeStoppedAtEachCall(t *testing.T) {
+	t.Parallel()
 	compact := func(s *Sink) (int64, error) {
 		_, err := s.Compact(t.Context(), orders.Topic)
 		return 0, err
