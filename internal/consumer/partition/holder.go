@@ -94,10 +94,12 @@ func (p *Partition) override(mark, position kafka.Position, sought bool) {
 	if p.stage == CommittingStart && (!p.mirrors || !seen) { // A builder that only repeats the start still waits for its commit.
 		p.stage = Reading
 	}
+	// The commit may not be what we last knew it to be. A move to the log's start forgets a commit that is
+	// under way or has failed, and on a chosen partition anybody may have committed.
+	unsure := p.commit.pending || p.commit.atLogStart || p.cfg.Unfenced && !p.mirrors
 	p.commit.moved, p.commit.atLogStart, p.stale = true, false, false
 	p.commit.back, p.commit.start = at < p.committed, false
-	// On a chosen partition the commit may not be what we last knew it to be.
-	if p.commit.pending || at != p.committed || p.cfg.Unfenced && !p.mirrors {
+	if unsure || at != p.committed {
 		p.pend()
 	}
 }

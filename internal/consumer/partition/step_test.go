@@ -132,6 +132,10 @@ func TestEachEventLeadsWhereTheDiagramSays(t *testing.T) {
 		"and the next claim reads on from there": {false, then(on(Sought{50}), take(0), checked(0, 10), rewind), Reading, [4]int64{0, 5, 5, 5}, "5", ""},
 		"a resume below the log is not sent":     {false, []move{begunAt(70), resumed(20, 0), refused, logIs(60, 100)}, Stalled, [4]int64{70, 70, 70, 70}, "", "Warn DropJournal"},
 
+		"a commit that may have been applied is not forgotten by way of the log's start": {
+			false, then(failed, rewind, resumed(LogStart, 0), on(Sought{0})), Reading, [4]int64{0, 0, 0, 0}, "0", "EndClaim ScheduleCommit",
+		},
+
 		"a stray that lands late is mended":   {false, then(strayed(5), mark(8), committed(8), seen(5)), Reading, [4]int64{5, 8, 8, 10}, "8", "ScheduleCommit"},
 		"also if it undoes a seek":            {false, then(strayed(5), on(Sought{2}), committed(2), seen(5)), Reading, [4]int64{5, 2, 2, 2}, "2", "ScheduleCommit"},
 		"and whichever of several it is":      {false, then(strayed(5), strayed(7), mark(8), committed(8), seen(5)), Reading, [4]int64{5, 8, 8, 10}, "8", "ScheduleCommit"},
