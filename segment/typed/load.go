@@ -14,8 +14,9 @@ type Schema struct{ decoder *schema.Decoder }
 // be empty if the file has only one.
 //
 // Imports, $refs and Avro's named types are looked for beside the file, under importPaths, and from
-// the root that the file's package or $id implies. Nothing is fetched. Errors call message and
-// importPaths by the command's flags, --message and --import-path.
+// the root that the file's package or $id implies. For Protobuf, importPaths come first.
+// Nothing is fetched. Errors call message and importPaths by the command's flags,
+// --message and --import-path.
 func LoadSchema(file, message string, importPaths ...string) (*Schema, error) {
 	decoder, err := schema.Load(file, message, importPaths...)
 	if err != nil {
