@@ -8,5 +8,11 @@
 //   - Other programs may compact the table, delete rows and expire snapshots. A rollback or a replaced table stops the writing.
 //   - A commit costs the same however old the table is.
 //
+// Files use zstd, at its quickest level until they are compacted. Writers merge manifests as they commit.
+// With no catalog, a commit creates the next metadata/vN.metadata.json.
+//
+// A column of JSON text takes a value of any type. An Avro alias renames a column only if no other kind of record
+// uses that column. In a table without the property klease.fields, fields are matched to columns by name.
+//
 // docs/tables.md has the rest.
 package iceberg
