@@ -9,7 +9,22 @@
 //   - Damage is an error. The footer and every page have a checksum, no record is yielded before its
 //     pages have passed theirs, and no size that the file claims is allocated before it is checked.
 //
-// Read is for the files that Write wrote, not for Parquet at large. The layout is in docs/segment-format.md.
+// Read is for the files that Write wrote, not for Parquet at large. The columns and the footer are in docs/segment-format.md.
+//
+// # Pages and encodings
+//
+// Raw and typed segments have one writer. All columns' pages end at the same rows, after 256 KiB in all, or up to 4 MiB
+// in a wide table. A row group ends at 8 MiB compressed or about a million rows. It has each column's least and greatest
+// value, except for bytes, JSON, text over 64 bytes and floats with a NaN.
+//
+// Raw columns are PLAIN, so with Snappy the offsets and timestamps are much of a file of tiny records. Zstd packs them far better.
+// A header's key is binary because Kafka does not check that it is UTF-8. A record with no headers has an empty list.
+//
+// A typed column has a dictionary while its values repeat: up to 32,768 values and 1 MiB, and 4 MiB for a row group.
+// Its later pages are PLAIN. Strings outside lists and maps have none, since fastparquet gives nulls for them
+// if only some files have one.
+//
+// A file is refused if a dictionary has over 1,048,576 values, or if one page of each column takes over 8 MiB in all from dictionaries.
 package parquet
 
 import (
