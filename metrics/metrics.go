@@ -28,9 +28,15 @@ import (
 //
 // Registering a pool again changes nothing. Several pools on one registry are added up; to tell them
 // apart, give each a label with [prometheus.WrapRegistererWith]. The registry keeps a pool after it is
-// closed, so that no counter falls.
+// closed, so that no counter falls. A program that makes pools without end should give each a
+// registry of its own. A pool may be on several registries.
 //
-// It fails if reg has other metrics with the same names.
+// Series with no cluster exist from the start, and a cluster's begin when the pool first tries to open a
+// consumer there. A scrape costs one request for each open consumer and leader. Timestamps are on the
+// pool's clock. A mark from the journal counts as pending from when its partition is assigned again.
+// An Acquire of a warm consumer counts as a wait of 0, and a batch with no timestamp has no receive delay.
+//
+// It fails if reg has other metrics with the same names, or adds a label named cluster.
 func Register(reg prometheus.Registerer, p *pool.Pool) error {
 	if reg == nil || p == nil {
 		return errors.New("metrics: Register needs a registry and a pool")
