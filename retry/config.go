@@ -22,7 +22,7 @@ type Config struct {
 	Delays []time.Duration
 
 	// DeadLetterTopic gets the records that have failed for good. Groups and topics may share one.
-	// The default is <topic>-<group>-dlt.
+	// The default is <topic>-<group>-dlt. A topic that this Run reads is refused.
 	DeadLetterTopic string
 
 	// SlowAfter is how long a call of the handler may take, in real time, before the log and the

@@ -20,7 +20,8 @@ func (o owner) retryTopic(delay time.Duration) string {
 }
 
 // name returns <topic>-<group>-<suffix>. Where that is no legal name, a hash keeps apart the
-// owners that mending it would confuse.
+// owners that mending it would confuse. Illegal characters become "_" and the name is cut to fit, so
+// group billing/eu on orders has orders-billing_eu-848d024aa6568ac9-dlt.
 func (o owner) name(suffix string) string {
 	stem := o.topic + "-" + o.group
 	if name := stem + "-" + suffix; legalTopic(name) {

@@ -32,7 +32,15 @@ import (
 // Run creates the topics that are missing. It holds a lease on the source, one on the replay topic
 // and one for each different delay, all set up by what the pool's Consumer function says for key.
 // A delay that was taken out of Delays counts too, if records wait in its topic when Run starts.
-// If the pool has no room for them, the error matches [pool.ErrFull].
+// If the pool has no room for them, the error matches [pool.ErrFull]. Only the source follows Start.
+//
+// Writes use key's client options too, always with acks=all. ManualFlushing and DefaultProduceTopicAlways
+// are refused. A record goes to its source partition modulo the next topic's partition count. One that
+// came compressed and is too large is written again with zstd or gzip at their best. If it is still
+// stuck when Run stops, the error matches kerr.MessageTooLarge.
+//
+// Waits follow the pool's clock, and begin after handle has returned. So on a fake clock, advance until
+// the retry comes. Whatever its headers say, no record waits longer than its topic's delay once its turn has come.
 func Run(ctx context.Context, p *pool.Pool, key pool.Key, cfg Config, handle func(context.Context, *kgo.Record) error) error {
 	if p == nil || handle == nil {
 		return errors.New("retry: Run needs a pool and a handler")
