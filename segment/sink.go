@@ -28,6 +28,7 @@ import (
 //
 //	// Segments yields the chain in order, from the segment that holds from. With it, the Result of a range
 //	// that is sent again lists all of the range's segments. Without, it lists only the chain's last.
+//	// Either way, a range that the chain has skipped is an error.
 //	Segments(ctx context.Context, src Source, partition int32, from int64) iter.Seq2[Info, error]
 type Sink interface {
 	// Last returns the last segment of the partition's chain, as Publish got it, or false if there is none.
