@@ -30,4 +30,9 @@
 //
 // Resetting the group's offsets does not move a chain; to replay, write to a new folder or sink. Delete
 // files oldest first, and keep each partition's newest.
+//
+// In a backlog, partitions take turns, so that open segments need not spill to disk. As many are read as have
+// segments that fit in a quarter of MaxMemory, and at least one. More are read if those leave the builder
+// idle. None waits longer than 30 seconds or a quarter of MaxAge. Reading pauses while the sink is far behind;
+// with Watchers and no backlog, it goes on until some partition has a second segment waiting.
 package segment

@@ -4,6 +4,10 @@
 // It decides nothing about a partition. It turns calls and answers into events for package
 // partition, and carries out the effects. Partitions and commits are package member's, and records
 // are package fetcher's. It shares both with the other consumers of its cluster, through package cluster.
+// What several of them ask at once, such as their commits, goes in one request.
+//
+// There are no fetch sessions. A busy partition leaves the long list of quiet ones, which saves what a
+// session would. With FetchMinBytes, partitions that have caught up stay in the fetcher's waiting lane.
 //
 //	consumer.go   the state, and how an event is applied
 //	lease.go      a holder's turn; claim.go, its hold on one partition; terms.go, what it asked for
