@@ -3,6 +3,10 @@
 //	go run ./internal/testing/torture -seed 1 -duration 2m
 //
 // It exits with 1 if a promise was broken or the run could not be made, and with 2 on a wrong call.
+// Under go run -race, a race in a worker is a broken promise.
+//
+// Use -kafka for many kills with -commands: kfake starts a rebalance's timeout anew at each join, so their group can stall.
+// A run fails with no verdict if a broker takes over three minutes to start, as when several runs share two cores.
 package main
 
 import (

@@ -15,30 +15,70 @@ import (
 // A Rule is a promise that a run can break.
 type Rule string
 
-// The rules.
+// The rules about what is stored.
 const (
-	ExactlyOnce   Rule = "exactly-once"
-	NoAborted     Rule = "no-aborted"
-	Chain         Rule = "chain"
-	ExactRange    Rule = "exact-range"
-	OneHolder     Rule = "one-holder"
-	NoSkip        Rule = "no-skip"
-	LastBatch     Rule = "last-batch"
-	AtLeastOnce   Rule = "at-least-once"
-	CommitMarked  Rule = "commit-marked"
-	CommitStored  Rule = "commit-stored"
-	CommitRises   Rule = "commit-rises"
-	TurnStart     Rule = "turn-start"
-	CommitMended  Rule = "commit-mended"
-	WriteOnce     Rule = "write-once"
-	Readable      Rule = "readable"
-	TrueGap       Rule = "true-gap"
+	// ExactlyOnce has every acknowledged record in the files once, unaltered. It may be missing only
+	// from a range that is listed as skipped, or under compaction if its key came again.
+	ExactlyOnce Rule = "exactly-once"
+	// NoAborted has nothing else in the files.
+	NoAborted Rule = "no-aborted"
+	// Chain has each segment start where the last ended, with its rows in order and within its range.
+	Chain Rule = "chain"
+	// WriteOnce has the store keep every segment that it vouched for. No name is created twice unless it was
+	// pruned, and such a file is taken back, or ends where the remaining chain starts.
+	WriteOnce Rule = "write-once"
+	// TrueGap has every skipped range end where the log's start had been moved to. It may end below
+	// that if a broker has restarted since, as a killed one forgets the move.
+	TrueGap Rule = "true-gap"
+	// ExactRange has a range's result list its segments, and end where one does: not before its Until, nor past all that was assigned.
+	ExactRange Rule = "exact-range"
+	// OneResult has klease worker give each assignment one result, unless it is killed, with the segments that the store has.
+	OneResult Rule = "one-result"
+	// PruneDue has a prune leave no hole, and keep each partition's newest segment and all young ones. If it finishes, the rest are gone.
+	PruneDue Rule = "prune-due"
+	// Readable has DuckDB read a table as the writers left it, and PyIceberg after a last compaction.
+	Readable Rule = "readable"
+)
+
+// The rules about leases.
+const (
+	// OneHolder has no lease on a key begin while another is held.
+	OneHolder Rule = "one-holder"
+	// NoSkip has each batch of a claim start where the last ended, with exactly the acknowledged
+	// records of its range. No claim begins past unmarked work.
+	NoSkip Rule = "no-skip"
+	// LastBatch has a claim get at most one last batch, which is empty, and no record after it.
+	LastBatch Rule = "last-batch"
+	// AtLeastOnce has the lease workers mark every acknowledged record.
+	AtLeastOnce Rule = "at-least-once"
+	// HandledOrDead has package retry handle every record, or dead-letter it unaltered after all its attempts or a permanent error.
 	HandledOrDead Rule = "handled-or-dead"
-	OneResult     Rule = "one-result"
-	PruneDue      Rule = "prune-due"
-	Exercised     Rule = "exercised"
-	Progress      Rule = "progress"
-	NoSurprise    Rule = "no-surprise"
+	// TurnStart has no turn at a chosen partition begin below the commit.
+	TurnStart Rule = "turn-start"
+)
+
+// The rules about commits.
+const (
+	// CommitMarked has no commit sent past a record that its sender has not marked.
+	CommitMarked Rule = "commit-marked"
+	// CommitStored has every commit of a builder be the end of a segment that was stored before.
+	CommitStored Rule = "commit-stored"
+	// CommitRises has no accepted commit below one that was accepted before it was sent. On a chosen partition, none is
+	// below what its sender was shown. It cannot judge two that are in flight together, since Kafka does not order those.
+	CommitRises Rule = "commit-rises"
+	// CommitMended has an offset that a late commit moved back restored within 10 s, if its sender has kept the partition.
+	CommitMended Rule = "commit-mended"
+)
+
+// The rules about the run.
+const (
+	// Progress has each group commit something new every 45 s, not counting restarts of a broker or MinIO.
+	// After the faults, every partition is committed to its end with no worker restarted.
+	Progress Rule = "progress"
+	// NoSurprise has no worker crash, take a minute to stop, or report an error that no fault explains.
+	NoSurprise Rule = "no-surprise"
+	// Exercised has what the flags ask for really happen: a protocol is seen on the wire, a gap is met, and so on.
+	Exercised Rule = "exercised"
 )
 
 // What the checker counts, beside the history's faults.
