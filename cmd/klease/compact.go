@@ -54,7 +54,7 @@ It can be stopped at any point. Files that another program wrote, or deleted row
 			if flag := cmd.Flags().Lookup("topic"); flag.Annotations[fromEnviron] != nil { // In a writer's container it is the writer's.
 				a.log.Warn("a variable selects some tables, and the rest are left out", "name", variable(flag))
 			}
-			ingest.LimitMemory(256 << 20) // as much as run takes by default
+			ingest.LimitHeap()
 			return c.run(a.stopping, cmd.OutOrStdout())
 		},
 	}

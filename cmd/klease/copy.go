@@ -22,7 +22,7 @@ type copyFlags struct {
 }
 
 func (a *app) copyCommand() *cobra.Command {
-	f := copyFlags{cfg: copier.Config{MaxBytes: 128 << 20, MaxMemory: 256 << 20}}
+	f := copyFlags{cfg: copier.Config{MaxBytes: 128 << 20, MaxMemory: ingest.DefaultMemory}}
 	cmd := &cobra.Command{
 		Use:   "copy DIR|s3://BUCKET/PREFIX --format iceberg|typed --out DIR|s3://BUCKET/PREFIX",
 		Short: "Replay stored segments into tables or a typed folder",
@@ -61,6 +61,9 @@ func (a *app) copy(cmd *cobra.Command, f *copyFlags, source string) error {
 	if err != nil {
 		return err
 	}
+	if err := a.fitMemory(cmd.Flags(), &cfg.MaxMemory); err != nil {
+		return err
+	}
 	settings, err := f.kafka.loadSettings(a.log)
 	if err != nil {
 		return err
@@ -91,7 +94,6 @@ func (a *app) copy(cmd *cobra.Command, f *copyFlags, source string) error {
 		cfg.Sink = files.NewSink(out.Store, out.Format, a.log)
 	}
 	a.log.LogAttrs(a.stopping, slog.LevelInfo, "starting to copy", append([]slog.Attr{slog.String("from", source), slog.Int("topics", len(topics))}, to.Describe()...)...)
-	ingest.LimitMemory(cfg.MaxMemory)
 	cfg.Log = a.log
 	cfg.Progress = func(count func() runner.Counts) func() {
 		return a.showProgress("copying records", "finished copying", count)

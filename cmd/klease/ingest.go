@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/klease-io/klease/internal/cli/ingest"
 	"github.com/klease-io/klease/segment"
@@ -16,13 +17,14 @@ type ingestFlags struct {
 	kafka  kafkaFlags
 	output outputFlags
 	start  start
+	flags  *pflag.FlagSet
 }
 
 func (f *ingestFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.SortFlags = false
+	f.flags, flags.SortFlags = flags, false
 	f.kafka.register(cmd)
-	f.cfg.Segments = segment.Config{MaxBytes: 128 << 20, MaxMemory: 256 << 20, MaxAge: 10 * time.Minute, Grace: 10 * time.Second}
+	f.cfg.Segments = segment.Config{MaxBytes: 128 << 20, MaxMemory: ingest.DefaultMemory, MaxAge: 10 * time.Minute, Grace: 10 * time.Second}
 	f.output.register(cmd, "parquet", "jsonl", "typed", "iceberg")
 	flags.Int64Var(&f.cfg.Segments.MaxRows, "segment-rows", 5_000_000, "cut a segment at `N` rows")
 	flags.Var((*size)(&f.cfg.Segments.MaxBytes), "segment-bytes", "cut a segment at this size of keys, values and headers")
@@ -51,7 +53,23 @@ func (f *ingestFlags) complete(a *app) (err error) {
 	if _, _, err := net.SplitHostPort(f.cfg.Listen); err != nil && f.cfg.Listen != "" {
 		return wrongf("--listen %s: write it as :PORT or HOST:PORT", f.cfg.Listen)
 	}
+	if err := a.fitMemory(f.flags, &f.cfg.Segments.MaxMemory); err != nil {
+		return err
+	}
 	f.cfg.Start, f.cfg.Log, f.cfg.Shutdown = f.start.Start, a.log, a.shutdown
 	f.cfg.Settings, err = f.kafka.load(a.log)
 	return err
+}
+
+// fitMemory holds --memory against the container's limit, and lowers it if it is the default.
+func (a *app) fitMemory(flags *pflag.FlagSet, memory *int64) error {
+	fitting, err := ingest.FitMemory(*memory, flags.Changed("memory"))
+	if err != nil {
+		return wrongf("%v", err)
+	}
+	if fitting < *memory {
+		*memory = fitting
+		a.log.Info("lowered --memory to fit the container's memory limit", "memory", (*size)(memory).String())
+	}
+	return nil
 }

@@ -32,7 +32,11 @@ type process struct {
 // launch runs klease. Arguments that look like KLEASE_X=y or AWS_X=y go into its environment.
 func launch(t *testing.T, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, Cmd: exec.CommandContext(kt.Context(t), os.Args[0])}
+	return newProcess(t, os.Args[0], args...).start()
+}
+
+func newProcess(t *testing.T, program string, args ...string) *process {
+	p := &process{t: t, Cmd: exec.CommandContext(kt.Context(t), program)}
 	p.Env = append(os.Environ(), "KLEASE_TEST_BE_THE_COMMAND=1", "GORACE=atexit_sleep_ms=0")
 	for _, arg := range args {
 		if strings.HasPrefix(arg, "KLEASE_") || strings.HasPrefix(arg, "AWS_") {
@@ -42,10 +46,15 @@ func launch(t *testing.T, args ...string) *process {
 		}
 	}
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
+	return p
+}
+
+func (p *process) start() *process {
+	p.t.Helper()
 	var err error
 	p.stdin, err = p.StdinPipe()
-	kt.Must(t, errors.Join(err, p.Start()))
-	t.Cleanup(func() { _ = p.Process.Kill(); _ = p.Wait() })
+	kt.Must(p.t, errors.Join(err, p.Start()))
+	p.t.Cleanup(func() { _ = p.Process.Kill(); _ = p.Wait() })
 	return p
 }
 

@@ -44,7 +44,7 @@ lacks segments that the log or the group shows should be there. Nothing is chang
 			if err != nil {
 				return err
 			}
-			ingest.LimitMemory(256 << 20) // as much as run takes by default
+			ingest.LimitHeap()
 			v := &verify.Verifier{Store: c.Store, Formats: c.Formats, Only: c.Only, Kafka: client, Group: group, Tables: c.Tables, TableNames: c.TableNames}
 			stop := a.showProgress("checking segments", "finished checking", func() (c runner.Counts) {
 				c.Rows, c.Segments = v.Progress()

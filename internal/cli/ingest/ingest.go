@@ -63,7 +63,6 @@ func (c *Config) With(work func(Ingest) error) (err error) {
 		cfg.Store, cfg.Format = out.Store, out.Format
 	}
 	c.Log.LogAttrs(stopping, slog.LevelInfo, "starting to store", slices.Concat(c.Subject, c.Output.Describe(), c.describeStart())...)
-	LimitMemory(cfg.MaxMemory)
 
 	tasks := new(status.Tasks)
 	in := Ingest{Output: out, Started: tasks.Add}
