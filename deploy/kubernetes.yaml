@@ -33,7 +33,6 @@ spec:
             - --memory=256MiB
             - --spill-dir=/spill
             - --listen=:9464
-            - --log-format=json
           env:
             - {name: GOMAXPROCS, value: "2"} # Each further core needs 24 MiB more.
           envFrom:

@@ -21,24 +21,25 @@ import (
 //	   │         │         │
 //	   └───► closing ◄─────┘ ──► gone from the pool
 type entry struct {
-	key      consumer.Key
-	choice   *consumer.Choice
-	siblings *siblings
-	state    State
-	consumer *consumer.Consumer // nil until it has opened
+	// A warm Acquire and Release touch only these, which fit one line of the CPU's cache.
+	pool       *Pool
+	choice     *consumer.Choice
+	state      State
+	consumer   *consumer.Consumer // nil until it has opened
+	since      time.Duration      // the pool's uptime when it last became idle or held
+	prev, next *entry             // in the idle list
 
+	key        consumer.Key
+	siblings   *siblings
 	cancelOpen context.CancelFunc
 	why        events.Event  // the reason that it is closing
 	gone       chan struct{} // closed when the entry has left the pool
-
-	since      time.Duration // the pool's uptime when it last became idle or held
-	prev, next *entry        // in the idle list
 }
 
 // openLocked starts to open a consumer for w. The opening goes on if w gives up.
 func (p *Pool) openLocked(w *waiter) {
 	ctx, cancel := timers.Until(context.WithoutCancel(w.ctx), p.ctx)
-	e := &entry{key: w.key, choice: w.terms.Choice, state: Opening, cancelOpen: cancel, gone: make(chan struct{})}
+	e := &entry{pool: p, key: w.key, choice: w.terms.Choice, state: Opening, cancelOpen: cancel, gone: make(chan struct{})}
 	p.entries.add(e)
 	w.opened = e
 	p.work.Go(func() {
@@ -91,7 +92,7 @@ func (p *Pool) open(ctx context.Context, e *entry, spelling Key, terms *consumer
 		Journal:      kept,
 		Output:       terms.Output,
 		Admit:        seam.Of(p).Admit,
-		Released:     func(broken bool) { p.released(e, broken) },
+		Keeper:       e,
 	})
 }
 
@@ -127,8 +128,9 @@ func (p *Pool) holdLocked(e *entry, terms *consumer.Terms, now time.Duration) *c
 	return e.consumer.Lease(terms)
 }
 
-// released is called when a lease has ended by Release or by its timeout.
-func (p *Pool) released(e *entry, broken bool) {
+// Released is called when a lease has ended by Release or by its timeout.
+func (e *entry) Released(broken bool) {
+	p := e.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -139,7 +141,9 @@ func (p *Pool) released(e *entry, broken bool) {
 		p.idleLocked(e)
 		p.leaseEndedLocked()
 	}
-	p.dispatchLocked(e.key)
+	if len(p.waiters) > 0 {
+		p.dispatchLocked(e.key)
+	}
 }
 
 // closeLocked starts to close e, in whatever state. Its partitions stay taken until that is done.

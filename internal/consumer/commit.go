@@ -55,7 +55,7 @@ func (l *Lease) Commit(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.unlock()
 	if c.closed {
-		return errors.Join(l.life.cause, err)
+		return errors.Join(l.endedLocked(), err)
 	}
 	if l.marksDropped {
 		l.marksDropped = false

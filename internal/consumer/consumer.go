@@ -42,14 +42,41 @@ type Config struct {
 	Admit func(context.Context, Applicant) error // may be nil
 
 	LeaseTimeout time.Duration
+	Keeper       Keeper
+}
 
+// A Keeper is the pool's entry for a Consumer.
+type Keeper interface {
 	// Released is called, with no lock held, when a lease ends by Release or by its timeout.
 	// broken says that the consumer is of no further use.
-	Released func(broken bool)
+	Released(broken bool)
 }
 
 // A Consumer reads some partitions of one topic. It has one Lease at a time, or none.
 type Consumer struct {
+	// mu guards this group of fields and the next, and every Lease and Claim. Release it with the unlock method.
+	// This group is all that a warm Acquire and Release touch. It lies together, since among many keys it is seldom in the CPU's cache.
+	mu             sync.Mutex
+	lease          *Lease
+	broken         error    // every call returns it: the topic is gone, or another output has the group
+	later          []func() // log lines and hooks, for once mu is free
+	journalChanged bool     // the journal has changed in memory, and its write has not been started
+	leases         leases
+
+	refusal   error   // why the group refuses the member; Poll or Claims reports it once
+	failure   failure // a background request's error, also reported once
+	parts     table
+	changed   signal // pulses on any change that a waiter may be waiting for
+	lastErr   error  // for the status page
+	closed    bool
+	topic     topicWatch
+	fetches   fetches
+	questions questions
+	commits   committer
+	strays    strays
+	ownership ownership
+	census    census
+
 	cfg     Config
 	log     *slog.Logger
 	cluster *cluster.Cluster
@@ -59,28 +86,6 @@ type Consumer struct {
 	ctx        context.Context // ends all work in the background
 	cancel     context.CancelFunc
 	background sync.WaitGroup // added to under mu, while not closed
-
-	// mu guards the rest, and every Lease and Claim. Release it with the unlock method.
-	mu             sync.Mutex
-	broken         error   // every call returns it: the topic is gone, or another output has the group
-	refusal        error   // why the group refuses the member; Poll or Claims reports it once
-	failure        failure // a background request's error, also reported once
-	journalChanged bool    // the journal has changed in memory, and its write has not been started
-	parts          table
-	lease          *Lease
-	leases         leases
-	changed        signal   // pulses on any change that a waiter may be waiting for
-	later          []func() // log lines and hooks, for once mu is free
-	lastErr        error    // for the status page
-	closed         bool
-
-	topic     topicWatch
-	fetches   fetches
-	questions questions
-	commits   committer
-	strays    strays
-	ownership ownership
-	census    census
 }
 
 // An owned is a partition that the consumer owns. It adds what package partition must not know of: the holder, and times.

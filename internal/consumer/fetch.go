@@ -139,7 +139,7 @@ func (f *fetches) await(ctx context.Context, l *Lease) error {
 	c := f.c
 	c.mu.Lock()
 	defer c.unlock()
-	if l.life.fired() || c.broken != nil || c.refusal != nil || c.failure.err != nil {
+	if l.endedLocked() != nil || c.broken != nil || c.refusal != nil || c.failure.err != nil {
 		return nil
 	}
 	if _, next := l.nextLocked(); next != stepFetch {

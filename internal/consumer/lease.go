@@ -12,51 +12,73 @@ import (
 	"github.com/klease-io/klease/internal/timers"
 )
 
-// A Lease is one holder's turn with a Consumer.
+// A Lease is one holder's turn with a Consumer. It is all that a warm Acquire allocates, so it is kept to 32 bytes.
 type Lease struct {
 	c      *Consumer
+	terms  *Terms
+	life   *signal // fired when the lease ends; nil until that, or until its context is asked for
 	reused bool
 
-	// c.mu guards the rest.
+	// c.mu guards life and the rest.
 	polled       bool
-	claimed      bool  // a claim has begun
-	resuming     bool  // its Resumer is being asked
-	marksDropped bool  // a partition went with marks of this lease uncommitted
-	workLost     bool  // a partition went with records delivered and unmarked
-	calls        int32 // under way, which is use too
-	terms        *Terms
-	life         signal // fired when the lease ends
+	claimed      bool // a claim has begun
+	resuming     bool // its Resumer is being asked
+	marksDropped bool // a partition went with marks of this lease uncommitted
+	workLost     bool // a partition went with records delivered and unmarked
 }
+
+// released is the life of every lease that was released before its context was asked for.
+var released = func() (s signal) {
+	s.fire(ErrEnded)
+	s.context()
+	return s
+}()
 
 // leases is what a consumer keeps from one lease to the next.
 type leases struct {
-	count   uint64
-	timer   *timers.Timer
-	lastUse time.Time // if there is a lease timeout
-	turn    int       // where Poll looks first, so that partitions take turns
+	count     uint64
+	keeper    Keeper
+	timeout   time.Duration
+	calls     int32 // of the current lease, that are under way, which is use too
+	handOver  bool  // the next lease does not simply go on where the last one ended
+	forOutput bool  // the latest was a builder's
 
-	toLogStart bool // the latest has sent a partition there, which does not hold for the next
+	timer   *timers.Timer
+	lastUse time.Time // if there is a timeout
+	turn    int       // where Poll looks first, so that partitions take turns
 }
 
 // Lease begins a lease. The pool calls it only when there is none.
 func (c *Consumer) Lease(t *Terms) *Lease {
 	l := &Lease{c: c, terms: t}
 	c.mu.Lock()
-	c.leases.count++
-	l.reused, c.lease = c.leases.count > 1, l
-	c.census.leasedLocked(t.Output)
-	if c.unfenced() || c.leases.toLogStart {
-		c.leases.toLogStart = false
+	ls := &c.leases
+	ls.count++
+	l.reused, c.lease, ls.calls = ls.count > 1, l, 0
+	if ls.forOutput || t.Output != nil {
+		ls.forOutput = t.Output != nil
+		c.census.leasedLocked(t.Output)
+	}
+	if ls.handOver {
+		ls.handOver = c.unfenced()
 		for p := range c.parts.all() {
 			p.HandOver()
 		}
 	}
-	if c.cfg.LeaseTimeout > 0 {
-		c.leases.lastUse = c.cfg.Clock.Now()
-		c.leases.timer.Set(c.leases.lastUse.Add(c.cfg.LeaseTimeout))
+	if ls.timeout > 0 {
+		ls.lastUse = c.cfg.Clock.Now()
+		ls.timer.Set(ls.lastUse.Add(ls.timeout))
 	}
 	c.mu.Unlock()
 	return l
+}
+
+// endedLocked returns why the lease has ended, or nil.
+func (l *Lease) endedLocked() error {
+	if l.life == nil {
+		return nil
+	}
+	return l.life.cause
 }
 
 // Reused reports whether the consumer has had a lease before.
@@ -78,6 +100,9 @@ func (l *Lease) Log() *slog.Logger { return l.c.log }
 func (l *Lease) Context() context.Context {
 	l.c.mu.Lock()
 	defer l.c.unlock()
+	if l.life == nil {
+		l.life = new(signal)
+	}
 	return l.life.context()
 }
 
@@ -87,12 +112,12 @@ func (l *Lease) Release() {
 	c.mu.Lock()
 	live, broken := c.lease == l, c.broken != nil
 	if live {
-		l.endLocked(ErrEnded)
+		l.endLocked(&released)
 		c.fetches.releasedLocked(l)
 	}
 	c.unlock()
 	if live {
-		c.cfg.Released(broken)
+		c.leases.keeper.Released(broken)
 	}
 }
 
@@ -101,16 +126,16 @@ func (c *Consumer) EndLease(why string) {
 	c.mu.Lock()
 	defer c.unlock()
 	if c.lease != nil {
-		c.lease.endLocked(fmt.Errorf("%w: %s", ErrEnded, why))
+		c.lease.endLocked(&signal{cause: fmt.Errorf("%w: %s", ErrEnded, why)})
 	}
 }
 
 // ExpireLease releases the lease if it has gone unused for the lease timeout.
 func (c *Consumer) ExpireLease() {
-	timeout := c.cfg.LeaseTimeout
+	timeout := c.leases.timeout
 	c.mu.Lock()
 	l, broken := c.lease, c.broken != nil
-	if l == nil || timeout == 0 || l.calls > 0 { // The last call to leave sets the timer again.
+	if l == nil || timeout == 0 || c.leases.calls > 0 { // The last call to leave sets the timer again.
 		c.unlock()
 		return
 	}
@@ -119,22 +144,26 @@ func (c *Consumer) ExpireLease() {
 		c.unlock()
 		return
 	}
-	l.endLocked(fmt.Errorf("%w: it was not used for %v", ErrEnded, timeout))
+	l.endLocked(&signal{cause: fmt.Errorf("%w: it was not used for %v", ErrEnded, timeout)})
 	c.unlock()
 	c.cfg.Events.Add(events.LeaseTimedOut, 1)
-	c.cfg.Released(broken)
+	c.leases.keeper.Released(broken)
 	c.log.Warn("ended a lease that was not used", "timeout", timeout)
 }
 
-func (l *Lease) endLocked(cause error) {
+// endLocked takes a signal that has fired.
+func (l *Lease) endLocked(end *signal) {
 	c := l.c
-	c.lease = nil
-	l.life.fire(cause)
+	if c.lease = nil; l.life == nil {
+		l.life = end
+	} else {
+		l.life.fire(end.cause)
+	}
 	if l.claimed || l.polled {
-		l.rewindLocked(cause)
+		l.rewindLocked(end.cause)
 		c.wakeLocked()
 	}
-	if c.cfg.LeaseTimeout > 0 {
+	if c.leases.timeout > 0 {
 		c.leases.timer.Stop()
 	}
 }
@@ -154,29 +183,31 @@ func (l *Lease) rewindLocked(cause error) {
 
 // useLocked counts as using the lease, and fails if it has ended.
 func (l *Lease) useLocked() error {
-	if c := l.c; c.cfg.LeaseTimeout > 0 && c.lease == l {
+	if c := l.c; c.leases.timeout > 0 && c.lease == l {
 		c.leases.lastUse = c.cfg.Clock.Now()
 	}
-	return l.life.cause
+	return l.endedLocked()
 }
 
 // enter begins a call that may wait. If it succeeds, leave must follow.
 func (l *Lease) enter() error {
 	l.c.mu.Lock()
 	defer l.c.unlock()
-	if !l.life.fired() {
-		l.calls++
+	if l.c.lease == l {
+		l.c.leases.calls++
 	}
-	return l.life.cause
+	return l.endedLocked()
 }
 
 func (l *Lease) leave() {
 	c := l.c
 	c.mu.Lock()
 	defer c.unlock()
-	l.calls--
-	if l.useLocked() == nil && c.cfg.LeaseTimeout > 0 {
-		c.leases.timer.Set(c.leases.lastUse.Add(c.cfg.LeaseTimeout))
+	if l.useLocked() != nil {
+		return
+	}
+	if c.leases.calls--; c.leases.timeout > 0 {
+		c.leases.timer.Set(c.leases.lastUse.Add(c.leases.timeout))
 	}
 }
 

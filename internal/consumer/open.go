@@ -22,7 +22,7 @@ func Open(ctx context.Context, deadline time.Time, cfg Config) (*Consumer, error
 	c.census.leasedLocked(cfg.Output) // Nobody else has the consumer yet.
 	c.strays.timer = cfg.Clock.NewTimer(c.strays.inBackground)
 	c.commits.timer = cfg.Clock.NewTimer(c.commits.inBackground)
-	c.leases.timer = cfg.Clock.NewTimer(c.ExpireLease)
+	c.leases = leases{keeper: cfg.Keeper, timeout: cfg.LeaseTimeout, handOver: c.unfenced(), forOutput: cfg.Output != nil, timer: cfg.Clock.NewTimer(c.ExpireLease)}
 
 	timely, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()

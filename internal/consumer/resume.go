@@ -103,7 +103,7 @@ func (l *Lease) startResuming(ctx context.Context, all bool) (_ Resumer, tickets
 	c := l.c
 	c.mu.Lock()
 	defer c.unlock()
-	if err := c.awaitRelocking(ctx, func() bool { return !l.resuming }); err != nil || l.life.fired() {
+	if err := c.awaitRelocking(ctx, func() bool { return !l.resuming }); err != nil || l.endedLocked() != nil {
 		return nil, nil, err
 	}
 	var parts []*owned
@@ -162,7 +162,7 @@ func (l *Lease) beginLocked(p *owned, asked partition.Ticket, a Answer) {
 	resumed := partition.Resumed{Ticket: asked, Mark: kafka.NoOffset, Read: a.Read, Epoch: a.Epoch, Announce: a.Announce, Mirrors: l.terms.Mirrors, Output: l.c.census.writer.ID}
 	if a.OK {
 		resumed.Mark = a.Next
-		l.c.leases.toLogStart = l.c.leases.toLogStart || a.Next == partition.LogStart
+		l.c.leases.handOver = l.c.leases.handOver || a.Next == partition.LogStart // That start does not hold for the next lease.
 	}
 	if l.c.stepLocked(p, resumed); p.claim == nil && p.Claimed() {
 		l.claimLocked(p).resumed = a.OK
