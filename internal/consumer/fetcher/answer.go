@@ -22,6 +22,10 @@ var retryBackoff = backoff.Policy{First: 25 * time.Millisecond, Limit: time.Seco
 // records are copied out only if the response is more than mayPin times their size.
 const mayPin = 32
 
+// When a response has the backlogs of several partitions, each of at least this size is unpacked on a goroutine of its own.
+// So several cores unpack, and the lane goes on asking. Under a memory limit that gains nothing, since one unpacks at a time.
+const asideBytes = 64 << 10
+
 // A taker is a Cursor that still wants the offset that was fetched, with its state when the response came.
 type taker struct {
 	*Cursor
@@ -78,7 +82,11 @@ func (f *Fetcher) answered(b *broker, r request, answers []kmsg.FetchResponseTop
 			for _, t := range takers {
 				// Copy the records if several holders get them, since each may change them, or if they would keep too much of the response in memory.
 				apart := len(takers) > 1 || f.cfg.Budget.limit > 0 || mayPin*len(p.RecordBatches) < bytes
-				f.take(b, a, t, p, apart, rivals)
+				if size := len(p.RecordBatches); r.backlog > 0 && size >= asideBytes && size < bytes && f.cfg.Budget.limit == 0 {
+					f.lanes.Go(func() { f.take(b, a, t, p, apart, rivals); b.wake() })
+				} else {
+					f.take(b, a, t, p, apart, rivals)
+				}
 			}
 		}
 	}

@@ -8,7 +8,7 @@
 //
 // Each broker has two fetch connections, called lanes, with one request in flight on each.
 // The waiting lane long-polls the partitions that have caught up: the broker holds its request until
-// one has a record. The prompt lane asks for all others.
+// one has a record. The prompt lane asks for all others, and may go on while their answers are unpacked.
 //
 //	reader.go  how a consumer says what it wants, and where its partitions are
 //	plan.go    what to ask for next, as a pure function

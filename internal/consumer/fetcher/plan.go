@@ -71,7 +71,7 @@ func plan(l lane, sources []*source, at situation) (r request) {
 	for _, s := range sources {
 		var first *Cursor
 		for _, c := range s.cursors {
-			if !c.caughtUp() && c.want.Held > 0 {
+			if !c.caughtUp() && (c.want.Held > 0 || c.unpacking) {
 				behind++
 			}
 			if !r.isDue(l, c, at) {
