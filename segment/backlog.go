@@ -10,8 +10,8 @@ import (
 // This file has a backlog's partitions read in turns, so that their segments do not all fill memory at once.
 
 const (
-	// turnBytes makes a change of turns rare, since it drops the fetch that the partition has in flight.
-	turnBytes = 32 << 20
+	// turnBytes makes a change of turns rare, since it drops the fetch that the partition has in flight, of up to 8 MiB.
+	turnBytes = 128 << 20
 
 	// maxHold is short beside any retention, which goes on deleting from a partition that waits.
 	maxHold = 30 * time.Second
