@@ -72,6 +72,10 @@ func (d *hangingDisk) Mkdir(path string) error {
 	return d.OS.Mkdir(path)
 }
 
+type noPool struct{}
+
+func (noPool) Released(bool) {}
+
 func TestAJournalDiskThatHangsHoldsUpNoRevokeCommitOrClosePastItsBound(t *testing.T) {
 	t.Parallel()
 	ctx, topic, dir := kt.Context(t), kt.Start(t).NewTopic(2), t.TempDir()
@@ -85,7 +89,7 @@ func TestAJournalDiskThatHangsHoldsUpNoRevokeCommitOrClosePastItsBound(t *testin
 	kt.Must(t, err)
 	counts := new(events.Recorder)
 	c, err := consumer.Open(ctx, time.Now().Add(kt.Patience), consumer.Config{
-		Key: key, Clock: clock, Events: counts, Log: log, Journal: j, Released: func(bool) {},
+		Key: key, Clock: clock, Events: counts, Log: log, Journal: j, Keeper: noPool{},
 		Common: func(context.Context) ([]kgo.Opt, error) {
 			return []kgo.Opt{wire.Dialer(), kgo.HeartbeatInterval(50 * time.Millisecond)}, nil
 		},
