@@ -58,11 +58,6 @@ func (b *bench) acquire(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	peer, err := puddle.NewPool(&puddle.Config[int]{Constructor: func(context.Context) (int, error) { return 0, nil }, Destructor: func(int) {}, MaxSize: 1})
-	if err != nil {
-		return err
-	}
-	defer peer.Close()
 
 	// The consumers stay open all through, so their heartbeats weigh on every contender alike.
 	_, err = withPool([]kgo.Opt{kgo.HeartbeatInterval(15 * time.Second)}, func(p *pool.Pool) (figures, error) {
@@ -73,20 +68,34 @@ func (b *bench) acquire(ctx context.Context) error {
 		over := func(keys []pool.Key) func(context.Context) (figures, error) {
 			return func(ctx context.Context) (figures, error) { return b.acquireInTurn(ctx, p, keys) }
 		}
-		one, many := "klease, 1 key", fmt.Sprintf("klease, %d keys in turn", len(keys))
-		const title = "Warm Acquire and Release"
-		r, err := b.race(ctx, title, contender{one, over(keys[:1])}, contender{many, over(keys)},
-			contender{"puddle", func(ctx context.Context) (figures, error) {
-				return b.cycles(func(int) error {
-					resource, err := peer.Acquire(ctx)
+		// puddle has no keys, so a program with many keeps a pool for each.
+		peers := map[pool.Key]*puddle.Pool[int]{}
+		for _, key := range keys {
+			peers[key], err = puddle.NewPool(&puddle.Config[int]{Constructor: func(context.Context) (int, error) { return 0, nil }, Destructor: func(int) {}, MaxSize: 1})
+			if err != nil {
+				return nil, err
+			}
+			defer peers[key].Close()
+		}
+		peer := func(find func(i int) *puddle.Pool[int]) func(context.Context) (figures, error) {
+			return func(ctx context.Context) (figures, error) {
+				return b.cycles(func(i int) error {
+					resource, err := find(i).Acquire(ctx)
 					if err == nil {
 						resource.Release()
 					}
 					return err
 				})
-			}})
-		b.report.add(title+": puddle's time, 1 key", r.median("puddle", nanos), r.median(one, nanos), 0.5)
-		b.report.add(fmt.Sprintf("%s: puddle's time, %d keys", title, len(keys)), r.median("puddle", nanos), r.median(many, nanos), 0.5)
+			}
+		}
+		const title, one, many, onePeer, manyPeers = "Warm Acquire and Release", "klease, 1 key", "klease, all keys in turn", "puddle", "puddle, a pool for each key"
+		first := peers[keys[0]]
+		r, err := b.race(ctx, fmt.Sprintf("%s, among %d keys", title, len(keys)), contender{one, over(keys[:1])}, contender{many, over(keys)},
+			contender{onePeer, peer(func(int) *puddle.Pool[int] { return first })},
+			contender{manyPeers, peer(func(i int) *puddle.Pool[int] { return peers[keys[i%len(keys)]] })})
+		b.report.add(title+": puddle's time, 1 key", r.median(onePeer, nanos), r.median(one, nanos), 0.7)
+		b.report.add(title+": one puddle's time, all keys", r.median(onePeer, nanos), r.median(many, nanos), 0.7)
+		b.report.add(title+": the time of a puddle for each key", r.median(manyPeers, nanos), r.median(many, nanos), 0.7)
 		return nil, err
 	})
 	return err

@@ -58,7 +58,7 @@ func (b *bench) drain(ctx context.Context) error {
 			contender{leased, through(false)},
 			contender{unmarked, through(true)},
 			contender{bare, func(ctx context.Context) (figures, error) { return b.drainBare(ctx, t) }})
-		b.report.add(title+": rate of bare franz-go", r.median(leased, rate), r.median(bare, rate), 1)
+		b.report.add(title+": rate of bare franz-go", r.median(leased, rate), r.median(bare, rate), 1.2)
 		b.report.add(title+": its CPU", r.median(bare, cpu), r.median(leased, cpu), 1)
 		b.report.add(title+": its rate, with one record unmarked", r.median(unmarked, rate), r.median(bare, rate), 1)
 		b.report.add(title+": its CPU, with one record unmarked", r.median(bare, cpu), r.median(unmarked, cpu), 1)

@@ -73,8 +73,6 @@ func run() (err error) {
 	b := &bench{topics: map[string]*topic{}}
 	brokers := flag.String("brokers", "", "an Apache Kafka to use, in place of kfake")
 	only := flag.String("only", "", "the measures to take, of "+names(b.measures())+" (default all), or spark or connect")
-	baseline := flag.String("baseline", "", "measure beside the klease in this `folder`, and not beside the peers")
-	chart := flag.String("chart", "", "write the ratios to this SVG `file`")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
 	serve := flag.Bool("serve", false, "be the kfake process")
 	first := flag.String("first-record", "", "be the process that reads one record of this `topic`")
@@ -107,13 +105,6 @@ func run() (err error) {
 	measures := b.measures()
 	if *only != "" { // These install a peer and take minutes, so they must be asked for by name.
 		measures = append(measures, measure{"spark", b.spark}, measure{"connect", b.connect})
-	}
-	if *baseline != "" {
-		var stopSides func()
-		if measures, stopSides, err = b.beside(ctx, *baseline); err != nil {
-			return err
-		}
-		defer stopSides()
 	}
 	for name := range strings.SplitSeq(*only, ",") {
 		if *only != "" && !slices.ContainsFunc(measures, func(m measure) bool { return m.name == name }) {
@@ -150,8 +141,5 @@ func run() (err error) {
 		}
 	}
 	b.report.print()
-	if *chart != "" {
-		return os.WriteFile(*chart, b.report.chart(), 0o644)
-	}
 	return nil
 }

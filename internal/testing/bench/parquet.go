@@ -49,7 +49,7 @@ func (b *bench) parquet(ctx context.Context) error {
 		best := func(name string) float64 { return max(r.median(name, rate), r.median(name+deep, rate)) }
 		b.report.add(title+": rate of a plain loop, with no settings", r.median(ours, rate), r.median(plain, rate), 2)
 		b.report.add(title+": the same, each with its better fetches", best(ours), best(plain), 1.5)
-		b.report.add(title+": its best rate with klease's codec", best(ours), best(sameCodec), 0)
+		b.report.add(title+": its best rate with klease's codec", best(ours), best(sameCodec), 1.3)
 		b.report.add(title+": its file size", r.median(plain, fileBytes), r.median(ours, fileBytes), 1/1.15)
 		return err
 	})

@@ -39,7 +39,8 @@ func (b *bench) spark(ctx context.Context) error {
 		for _, format := range []struct {
 			name  string
 			flags []string
-		}{{"raw", nil}, {"typed", typed}} {
+			floor float64
+		}{{"raw", nil, 8}, {"typed", typed, 10}} {
 			ours, theirs := format.name+", klease", format.name+", Spark"
 			for range b.rounds {
 				klease, spark, err := b.sparkRound(ctx, home, c, t, format.name, format.flags)
@@ -49,7 +50,7 @@ func (b *bench) spark(ctx context.Context) error {
 				r.add(ours, klease)
 				r.add(theirs, spark)
 			}
-			b.report.add("Spark, "+format.name+": its rate, not counting its start", r.median(theirs, working), r.median(ours, seconds), 8)
+			b.report.add("Spark, "+format.name+": its rate, not counting its start", r.median(theirs, working), r.median(ours, seconds), format.floor)
 			b.report.add("Spark, "+format.name+": its CPU", r.median(theirs, cpuSeconds), r.median(ours, cpuSeconds), 0)
 		}
 		r.print(title)

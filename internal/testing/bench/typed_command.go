@@ -20,19 +20,14 @@ const (
 // A command is the klease program, in a temporary folder that has room for its files.
 type command struct{ dir string }
 
-func withCommand(ctx context.Context, work func(command) error) error {
-	return withCommandOf(ctx, "../../..", work)
-}
-
-// withCommandOf builds the klease in the folder source.
-func withCommandOf(ctx context.Context, source string, work func(command) error) (err error) {
+func withCommand(ctx context.Context, work func(command) error) (err error) {
 	dir, err := os.MkdirTemp("", "klease-bench-")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	c := command{dir}
-	if out, err := exec.CommandContext(ctx, "go", "build", "-C", source, "-o", c.program(), "./cmd/klease").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(ctx, "go", "build", "-C", "../../..", "-o", c.program(), "./cmd/klease").CombinedOutput(); err != nil {
 		return fmt.Errorf("building the command: %w\n%s", err, out)
 	}
 	return work(c)
@@ -99,4 +94,9 @@ func peakRSSOf(pid int) float64 {
 func perMillion(f figures, records int) figures {
 	millions := float64(records) / 1e6
 	return figures{rate: millions / f[seconds], cpu: f[cpuSeconds] / millions, peakRSS: f[peakRSS]}
+}
+
+// storing is a contender that has the command store t.
+func (b *bench) storing(name string, c command, t *topic, flags ...string) contender {
+	return contender{name, func(ctx context.Context) (figures, error) { return b.store(ctx, c, t, flags...) }}
 }

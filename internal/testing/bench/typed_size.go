@@ -61,3 +61,14 @@ func (c command) sizeBeside(ctx context.Context, duck, codec string) (ours, thei
 	}
 	return ours, theirs, nil
 }
+
+// withOrders runs work on a topic of orders, with the flags that store them as columns.
+func (b *bench) withOrders(ctx context.Context, c codec, records int, work func(t *topic, flags []string) error) error {
+	values, err := c.samples(order, 50_021)
+	if err != nil {
+		return err
+	}
+	registry := c.register()
+	defer registry.Close()
+	return b.withValues(ctx, values, records, func(t *topic) error { return work(t, typedFlags("-r", registry.URL())) })
+}
