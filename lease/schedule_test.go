@@ -1,16 +1,19 @@
 package lease_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klease-io/klease/internal/perturb"
 	"github.com/klease-io/klease/internal/seam"
@@ -101,6 +104,74 @@ func TestARevokeWaitsForTheCommitThatWasAboutToBeSent(t *testing.T) {
 		}
 		kt.Equal(t, "the commits", [2]int64{topic.Committed(0), topic.Committed(1)}, [2]int64{10, 10})
 	})
+}
+
+// It would be sent beside the revoke's own, and might land after the next owner's.
+func TestNoCommitBeginsWhileARevokeIsUnderWay(t *testing.T) {
+	t.Parallel()
+	topic, first := kt.Start(t).NewTopic(2), kt.NewProcess(t)
+	g := newGate(t, first, perturb.DuringRevoke)
+	l := first.Lease(topic.Key)
+	readEach(t, l, topic, 10)
+	kt.Must(t, l.MarkAll())
+	g.shut.Store(true)
+	newcomer := kt.NewProcess(t).Lease(topic.Key)
+	<-g.reached
+
+	brief, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	kt.Is(t, l.Commit(brief), lease.ErrCommitPending)
+	kt.Equal(t, "commits sent", first.Wire.Count(kmsg.OffsetCommit), 0)
+	close(g.open)
+	kt.Equal(t, "where the newcomer starts", kt.Claims(t, newcomer, 1)[0].Start(), 10)
+}
+
+// Their fetches are large enough to be unpacked side by side, and the readers share them.
+func TestBacklogsComeInOrderToReadersThatGoBackAtRandom(t *testing.T) {
+	t.Parallel()
+	const partitions, each = 4, 2000
+	topic, p := kt.Start(t).NewTopic(partitions), kt.NewProcess(t)
+	random, records := rand.NewChaCha8([32]byte{}), make([]*kgo.Record, partitions*each)
+	for i := range records {
+		records[i] = &kgo.Record{Partition: int32(i % partitions), Value: make([]byte, 500)}
+		_, _ = random.Read(records[i].Value)
+	}
+	for some := range slices.Chunk(records, 400) {
+		topic.Send(some...)
+	}
+	read := func(key pool.Key) error {
+		ctx, next := kt.Context(t), [partitions]int64{}
+		for total := 0; total < len(records); {
+			l, err := p.Acquire(ctx, key, pool.Partitions(0, 1, 2, 3))
+			if err != nil {
+				return err
+			}
+			b, err := l.Poll(ctx, 400)
+			if err == nil && rand.IntN(10) > 0 {
+				for _, r := range b.Records {
+					at := &next[r.Partition]
+					if r.Offset != *at || !bytes.Equal(r.Value, records[*at*partitions+int64(r.Partition)].Value) {
+						err = fmt.Errorf("partition %d: offset %d is not the record at %d", r.Partition, r.Offset, *at)
+					}
+					r.Value[0], *at, total = ^r.Value[0], *at+1, total+1 // The others must not see that change.
+				}
+				err = errors.Join(err, b.Mark())
+			}
+			if l.Release(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	var readers sync.WaitGroup
+	errs := make([]error, 3)
+	for i := range errs {
+		key := topic.Key
+		key.Group += fmt.Sprint("-", i)
+		readers.Go(func() { errs[i] = read(key) })
+	}
+	readers.Wait()
+	kt.Must(t, errors.Join(errs...))
 }
 
 // A ledger knows how far each partition has been marked, by anyone.

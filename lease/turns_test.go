@@ -56,6 +56,24 @@ func TestATurnFollowsACommitThatWasMovedBack(t *testing.T) {
 	kt.Equal(t, "the start", turn(t, a, topic.Key), 30)
 }
 
+// thawed is a context as a process finds it on waking: its deadline has passed, and its timer has yet to fire.
+type thawed struct{ context.Context } //nolint:containedctx // It is one.
+
+func (thawed) Deadline() (time.Time, bool) { return time.Now().Add(-time.Minute), true }
+
+// What it saw of the group's commit may be from before the freeze.
+func TestACommitThatWakesPastItsDeadlineIsNotSent(t *testing.T) {
+	t.Parallel()
+	a, _, topic := rivals(t)
+	turn(t, a, topic.Key)
+	l := a.Lease(topic.Key, pool.Partitions(0))
+	kt.Read(t, l, 100)
+	kt.Must(t, l.MarkAll())
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	kt.Is(t, l.Commit(thawed{ctx}), lease.ErrCommitPending)
+}
+
 func TestAMarkThatIsCommittedLateDoesNotMoveARivalsCommitBack(t *testing.T) {
 	t.Parallel()
 	fails := func(t *testing.T, a *kt.Process, l *lease.Lease) {

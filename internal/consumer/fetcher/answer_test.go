@@ -13,3 +13,23 @@ func TestARewoundReaderTakesOnlyItsOwnFetchFromWhereItWas(t *testing.T) {
 		}
 	}
 }
+
+func TestNobodyTakesAnAnswerFromBeforeTheTopicWasRecreatedOrItsLeaderChanged(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*source)
+		takers int
+	}{
+		"nothing has changed": {func(*source) {}, 1},
+		"another topic":       {func(s *source) { s.topicID, s.cursors[0].reader.topic.ID = [16]byte{2}, [16]byte{2} }, 0},
+		"another epoch":       {func(s *source) { s.epoch++ }, 0},
+		"another broker":      {func(s *source) { s.broker = &broker{} }, 0},
+	} {
+		s, asked := reading(), &broker{}
+		s.broker, s.topicID, s.cursors[0].reader.topic.ID = asked, [16]byte{1}, [16]byte{1}
+		a := ask{source: s, topicID: s.topicID, epoch: s.epoch, offset: here, by: s.cursors[0]}
+		c.change(s)
+		if got := len(a.takersLocked(asked)); got != c.takers {
+			t.Errorf("%s: %d readers take it, want %d", name, got, c.takers)
+		}
+	}
+}
