@@ -80,6 +80,6 @@ func New(cfg Config) (*Pool, error) {
 	})
 	p.ending.done = make(chan struct{})
 	p.reapAt = p.clock.NewTimer(p.reapInBackground)
-	p.carrier = seam.Carry(&seam.Pool{Clock: p.clock, Events: p.events, Log: p.log, Life: p.ctx, RefreshEnds: p.refreshEnds})
+	p.carrier = seam.Carry(&seam.Pool{Clock: p.clock, Events: p.events, Log: p.log, Life: p.ctx, RefreshEnds: p.refreshEnds, Spare: p.spare})
 	return p, nil
 }

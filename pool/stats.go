@@ -138,3 +138,7 @@ func (p *Pool) refreshEnds(ctx context.Context) {
 	}
 	wg.Wait()
 }
+
+func (p *Pool) spare(ctx context.Context, topic string) bool {
+	return slices.ContainsFunc(p.consumers(), func(c *consumer.Consumer) bool { return c.Spare(ctx, topic) })
+}

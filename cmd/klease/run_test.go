@@ -18,6 +18,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klease-io/klease/internal/perturb"
+	"github.com/klease-io/klease/internal/seam"
 	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/pool"
 	"github.com/klease-io/klease/retry"
@@ -116,6 +118,28 @@ func TestASignalSealsPublishesCommitsAndLeaves(t *testing.T) {
 	p.exits(0, "10 rows in 1 segment")
 	kt.Equal(t, "the commit", topic.Committed(0), 10)
 	kt.Equal(t, "members", len(topic.Members()), 0)
+}
+
+func TestANewcomerIsNotReadyBeforeItsShareIsHandedOverUnlessItHasNone(t *testing.T) {
+	t.Parallel()
+	topic, owner := kt.Start(t).NewTopic(2), kt.NewProcess(t)
+	handingOver, handOver := context.WithCancel(t.Context())
+	defer handOver()
+	seam.Of(owner.Pool).Perturb = func(at perturb.Point) {
+		if at == perturb.DuringRevoke {
+			<-handingOver.Done()
+		}
+	}
+	kt.Claims(t, owner.Lease(topic.Key), 2)
+
+	args := runArgs(topic, t.TempDir(), "--listen", "127.0.0.1:0")
+	p := launch(t, args...)
+	p.awaitPage("/status", `"caught_up": true`)
+	ready, _ := p.get("/readyz")
+	kt.Equal(t, "readiness", ready, http.StatusServiceUnavailable)
+	handOver()
+	p.awaitPage("/readyz", "ready")
+	launch(t, args...).awaitPage("/readyz", "ready")
 }
 
 func TestRunIsNotReadyWhileAnotherMemberHoldsUpTheGroupAndASecondSignalStopsAtOnce(t *testing.T) {

@@ -46,6 +46,26 @@ func (l *Lease) UntilClaimsChange(ctx context.Context) (context.Context, context
 	return timers.Until(l.c.ownership.claims.context(), ctx)
 }
 
+// share asks the group which partitions are ours, and whether every one has an owner.
+func (c *Consumer) share(ctx context.Context) (ours []int32, settled bool, err error) {
+	topic, err := c.topic.check(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
+	defer cancel()
+	return c.member.Share(ctx, len(topic.Leaders))
+}
+
+// Spare reports whether the consumer reads that topic, in a group that has settled with no partition for it.
+func (c *Consumer) Spare(ctx context.Context, topic string) bool {
+	if c.cfg.Key.Topic != topic {
+		return false
+	}
+	ours, settled, err := c.share(ctx)
+	return err == nil && settled && len(ours) == 0
+}
+
 func (l *Lease) tryClaims(ctx context.Context) (claims []*Claim, settled bool, err error) {
 	c := l.c
 	c.mu.Lock()
@@ -58,14 +78,8 @@ func (l *Lease) tryClaims(ctx context.Context) (claims []*Claim, settled bool, e
 		return nil, false, err
 	}
 	var ours []int32
-	err = c.persist(ctx, func(ctx context.Context) error {
-		topic, err := c.topic.check(ctx)
-		if err != nil {
-			return err
-		}
-		ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
-		defer cancel()
-		ours, settled, err = c.member.Share(ctx, len(topic.Leaders))
+	err = c.persist(ctx, func(ctx context.Context) (err error) {
+		ours, settled, err = c.share(ctx)
 		return err
 	})
 	if err != nil {

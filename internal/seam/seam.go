@@ -23,6 +23,9 @@ type Pool struct {
 	// RefreshEnds asks the brokers where every open consumer's partitions end.
 	RefreshEnds func(context.Context)
 
+	// Spare asks whether the topic's group has settled, with no partition for this pool.
+	Spare func(ctx context.Context, topic string) bool
+
 	// Admit is for the command, which sets it before the first Acquire. It may refuse a builder its group.
 	Admit func(context.Context, consumer.Applicant) error
 

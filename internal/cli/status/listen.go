@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,20 +29,21 @@ func Serve(ctx context.Context, addr string, p *pool.Pool, keeper *topics.Keeper
 	if err := metrics.Register(registry, p); err != nil {
 		return nil, err
 	}
-	ready, states := caughtUp, func() []topics.State { return nil }
+	ready := func(context.Context) bool { return !slices.ContainsFunc(p.Stats().Consumers, behind) }
+	states := func() []topics.State { return nil }
 	if keeper != nil {
-		ready, states = readyOnce(keeper), keeper.States
+		ready, states = readyOnce(p, keeper), keeper.States
 		registry.MustRegister(failureMetrics(states))
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		if tasks.catalogIsAway() {
 			http.Error(w, "the catalog is away", http.StatusServiceUnavailable)
 			return
 		}
-		if !ready(p.Stats()) {
+		if !ready(r.Context()) {
 			http.Error(w, "catching up", http.StatusServiceUnavailable)
 			return
 		}
