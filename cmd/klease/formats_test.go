@@ -43,6 +43,15 @@ func TestAChainMayChangeItsCompression(t *testing.T) {
 	}
 }
 
+func TestVerifyDoesNotCallOmittedValuesTheSame(t *testing.T) {
+	t.Parallel()
+	topic, out := kt.Start(t).NewTopic(1), t.TempDir()
+	sendValues(topic, 0, `{"id":1,"ssn":"x"}`)
+	schema := schemaFile(t, "s.json", `{"properties":{"id":{"type":"integer"},"ssn":{"type":"string"}}}`)
+	launch(t, typedArgs(topic, out, "--schema", schema, "--omit", "ssn")...).exits(0)
+	launch(t, "verify", out, "-b", topic.Addrs).exits(0, "the same in all but their values")
+}
+
 func TestTheToolsReadTypedFoldersWithNoSchema(t *testing.T) {
 	t.Parallel()
 	schema := schemaFile(t, "s.json", `{"properties":{"id":{"type":"integer"},"tags":{"type":"array","items":{"type":"string"}}}}`)

@@ -18,6 +18,7 @@ type chain struct {
 	start, end     int64
 	segments, rows int64
 	compared       int64 // rows that Kafka has too
+	omitted        bool  // one of them has neither its value's bytes nor their checksum
 	unexplained    int64 // rows that Kafka lacks, when it is not known whether the topic is compacted
 	oldest, newest int64 // of the rows' timestamps, in milliseconds; 0 if none has one
 	skipped        []files.Range

@@ -45,6 +45,7 @@ func (c *comparison) next(ctx context.Context, stored *recordfile.Row) error {
 	}
 	c.log.drop()
 	c.chain.compared++
+	c.chain.omitted = c.chain.omitted || stored.Dropped && stored.CRC32 == nil
 	return nil
 }
 

@@ -96,10 +96,17 @@ func (r *Report) Print(w io.Writer) error {
 	return verdict
 }
 
+func andTheSame(valuesOmitted bool) string {
+	if valuesOmitted {
+		return " and the same in all but their values, which cannot be compared under --omit"
+	}
+	return " and the same"
+}
+
 func (r *Report) printChain(text *strings.Builder, c *chain) {
 	fmt.Fprintf(text, "%s partition %d: offsets %d through %d, %s", c.Topic, c.Partition, c.start, c.end-1, Amount(c.rows, c.segments))
 	if r.compared {
-		fmt.Fprintf(text, ", %d of them still in Kafka and the same", c.compared)
+		fmt.Fprintf(text, ", %d of them still in Kafka%s", c.compared, andTheSame(c.omitted))
 	}
 	text.WriteString("\n")
 	for _, s := range c.skipped {

@@ -164,7 +164,7 @@ func (c *tableCheck) describe(listed *catalog.Table) {
 		if c.topic != nil && !p.cutShort {
 			line += fmt.Sprintf(", %d of them still in Kafka", p.compared)
 			if p.ledger.difference(p.last.End) == "" {
-				line += " and the same"
+				line += andTheSame(p.ledger.valueOmitted.size > 0)
 			}
 		}
 		c.notef("%s", line)

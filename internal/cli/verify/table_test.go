@@ -104,7 +104,7 @@ func TestDroppedAndOmittedValuesAreComparedAsFarAsTheyAreStored(t *testing.T) {
 			topic := kt.StartFake(t).NewTopic(1, "retention.ms", "-1")
 			topic.Send(record(0, "x"), &kgo.Record{Key: []byte("tombstone")})
 			s := newTable(t, topic, iceberg.Config{Typed: typed.Config{ConnectJSON: true, Omit: omit}}).run()
-			s.passes("2 rows, 2 of them still in Kafka and the same")
+			s.passes("2 rows, 2 of them still in Kafka and the same" + map[string]string{"dropped": "\n", "omitted": " in all but their values"}[name])
 
 			wrong := record(2, "y")
 			if topic.Send(record(2, "z")); omit != nil { // Only that there was a value is known.
