@@ -20,7 +20,7 @@ func newHistograms() histograms {
 			[]float64{.001, .01, .05, .25, 1, 5, 15, 60, 300, 900}),
 		publishTime: family("publish_duration_seconds", "Time to encode and store a segment, retries included.",
 			[]float64{.01, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120}),
-		delay: family("receive_delay_seconds", "Age of a batch's oldest record when Poll returned it.",
+		delay: family("receive_delay_seconds", "Age of a batch's first record when Poll returned it.",
 			[]float64{.005, .025, .1, .25, .5, 1, 2, 5, 15, 60, 300, 1800, 3600, 6 * 3600, 24 * 3600}, "cluster", "phase"),
 		fetchSize: family("fetch_size_bytes", "Size of the answers to fetch requests.",
 			prometheus.ExponentialBuckets(256, 4, 10), "cluster"),

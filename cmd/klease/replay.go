@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/klease-io/klease/internal/cli/usage"
@@ -67,7 +68,7 @@ func printReplay(w io.Writer, result retry.ReplayResult, dryRun bool) error {
 	if dryRun {
 		verb = "would replay"
 	}
-	fmt.Fprintf(&text, "%s %d dead letters\n", verb, result.Replayed)
+	fmt.Fprintf(&text, "%s %s\n", verb, english.Plural(int(result.Replayed), "dead letter", ""))
 	for _, group := range slices.Sorted(maps.Keys(result.Groups)) {
 		fmt.Fprintf(&text, "  %d to group %q\n", result.Groups[group], group)
 	}

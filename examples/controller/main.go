@@ -38,10 +38,10 @@ type controller struct {
 func main() {
 	klease := flag.String("klease", "klease", "the command's `path`")
 	dir := flag.String("dir", "controller-data", "the `folder` for the segments and the catalog")
-	partitions := flag.Int("partitions", 1, "how many the topic has")
+	partitions := flag.Int("partitions", 0, "how many the topic has")
 	period := flag.Duration("period", 5*time.Second, "how long a range may stay open")
-	if flag.Parse(); flag.NArg() != 1 {
-		log.Fatal("usage: controller [flags] BROKERS")
+	if flag.Parse(); flag.NArg() != 1 || *partitions < 1 {
+		log.Fatal("usage: controller -partitions N [flags] BROKERS")
 	}
 	if err := os.MkdirAll(*dir, 0o750); err != nil {
 		log.Fatal(err)

@@ -1,4 +1,5 @@
 // Command retries handles single records, tries failed ones again, and ends those that cannot succeed in a dead-letter topic.
+// A record of the topic "events" succeeds if its value is an integer.
 //
 //	go run ./examples/retries localhost:9092
 package main

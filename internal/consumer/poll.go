@@ -162,7 +162,7 @@ func (l *Lease) untilOf(id int32) int64 {
 	return partition.NoUntil
 }
 
-// observeDelay measures a batch by its oldest record.
+// observeDelay measures a batch by its first record.
 func (c *Consumer) observeDelay(b Batch) {
 	if len(b.Records) == 0 || kafka.Millis(b.Records[0].Timestamp) == kafka.NoTimestamp {
 		return

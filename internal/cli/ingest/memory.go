@@ -52,7 +52,7 @@ func (f footprint) within(limit int64, segmentsGiven, coresGiven bool) (footprin
 	advice := "raise the limit"
 	if fitting >= leastMemory {
 		advice += ", or give --memory " + mebibytes(fitting)
-	} else if f.cores > 2 {
+	} else if f.cores > 1 {
 		advice += ", or lower GOMAXPROCS"
 	}
 	if !segmentsGiven {
