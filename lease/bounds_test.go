@@ -142,6 +142,7 @@ func TestCommitReturnsWithinTenSecondsFromABrokerThatNeverAnswers(t *testing.T) 
 
 func TestEveryCallerHearsOfASilentClusterWithinFifteenSeconds(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	for name, callers := range map[string][][]pool.Option{
 		"of a group":            {nil, nil, nil},
 		"with overlapping sets": {{pool.Partitions(0)}, {pool.Partitions(0, 1)}, {pool.Partitions(0, 2)}},

@@ -179,6 +179,7 @@ func TestAPartitionWithNoLeaderDoesNotKeepTheOthersFromStarting(t *testing.T) {
 
 func TestAnOpeningThatRunsOutOfTimeStillNamesWhatAnEarlierTryFound(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	topic, p := kt.Start(t).NewTopic(1), kt.NewProcess(t)
 	topic.Key.Topic += "-missing"
 	p.Wire.AmendMetadata(func(resp *kmsg.MetadataResponse) {
@@ -192,6 +193,7 @@ func TestAnOpeningThatRunsOutOfTimeStillNamesWhatAnEarlierTryFound(t *testing.T)
 
 func TestAnAdvertisedAddressWhereNothingListensIsNamed(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	ctx, topic := kt.Context(t), kt.Start(t).NewTopic(1)
 	port := kt.DeadAddr(t).Port
 	p := kt.NewProcess(t)

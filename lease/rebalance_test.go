@@ -99,6 +99,7 @@ func TestALostSessionRejoinsWithNoErrorFromPollAndNoCommit(t *testing.T) {
 
 func TestACommitThatHangsDoesNotHoldUpTheGroup(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	kt.EachProtocol(t, func(t *testing.T, protocol kgo.Opt) {
 		topic := kt.StartFake(t).NewTopic(2)
 		a := kt.NewProcess(t, protocol).Lease(topic.Key)

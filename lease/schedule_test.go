@@ -231,7 +231,8 @@ func (g *ledger) task(ctx context.Context, random *rand.Rand, p *kt.Process, key
 
 func TestNothingIsPassedOverWhenEveryStepIsDelayedAtRandom(t *testing.T) {
 	t.Parallel()
-	const partitions, rounds, each = 4, 8, 40
+	const partitions, each = 4, 40
+	rounds := kt.Sized(2, 8)
 	kt.EachProtocol(t, func(t *testing.T, protocol kgo.Opt) {
 		seed := rand.Uint64()
 		t.Logf("seed %d", seed)

@@ -15,6 +15,7 @@ import (
 )
 
 func TestOneTopicAndGroupOnTwoClustersHaveSeriesOfTheirOwn(t *testing.T) {
+	t.Parallel()
 	east, west := pooltest.New(t, pooltest.Config{}), pooltest.New(t, pooltest.Config{})
 	east.Produce(0, "a", "b", "c")
 	west.Produce(0, "a", "b", "c", "d", "e")
@@ -52,6 +53,7 @@ func TestOneTopicAndGroupOnTwoClustersHaveSeriesOfTheirOwn(t *testing.T) {
 }
 
 func TestCredentialsInABootstrapListReachNoErrorLogOrLabel(t *testing.T) {
+	t.Parallel()
 	var log kt.Log
 	rig := pooltest.New(t, pooltest.Config{Pool: pool.Config{Logger: log.Logger()}})
 	reg, key := register(t, rig.Pool), rig.Key
@@ -66,6 +68,7 @@ func TestCredentialsInABootstrapListReachNoErrorLogOrLabel(t *testing.T) {
 }
 
 func TestAWrappersOwnClusterLabelIsRefusedByName(t *testing.T) {
+	t.Parallel()
 	wrapped := prometheus.WrapRegistererWith(prometheus.Labels{"cluster": "east"}, register(t))
 	kt.Says(t, metrics.Register(wrapped, kt.NewProcess(t).Pool), "cluster")
 }

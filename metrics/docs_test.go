@@ -57,7 +57,8 @@ func families(t *testing.T) (all []family) {
 }
 
 func TestEveryMetricThatTheDocsNameExists(t *testing.T) {
-	exists := map[string]bool{"klease_topic_failing": true} // The command adds it, and its tests look for it.
+	t.Parallel()
+	exists := map[string]bool{"klease_topic_failing": true, "klease_topic_failures_total": true} // The command adds these, and its tests look for them.
 	for _, f := range families(t) {
 		exists[f.name] = true
 		for _, part := range []string{"_bucket", "_sum", "_count"} {
@@ -76,6 +77,7 @@ func TestEveryMetricThatTheDocsNameExists(t *testing.T) {
 }
 
 func TestEveryMetricIsDocumentedWithItsTypeAndLabels(t *testing.T) {
+	t.Parallel()
 	doc := readDoc(t, "metrics.md")
 	for _, f := range families(t) {
 		title := f.name
@@ -96,6 +98,7 @@ func TestEveryMetricIsDocumentedWithItsTypeAndLabels(t *testing.T) {
 }
 
 func TestTheDashboardIsJSONAndShowsEveryMetric(t *testing.T) {
+	t.Parallel()
 	dashboard := readDoc(t, "dashboard.json")
 	kafkatest.Equal(t, "it is JSON", json.Valid([]byte(dashboard)), true)
 	for _, f := range families(t) {
@@ -104,6 +107,7 @@ func TestTheDashboardIsJSONAndShowsEveryMetric(t *testing.T) {
 }
 
 func TestEveryAlertHasATestAndASectionOfTheRunbook(t *testing.T) {
+	t.Parallel()
 	alerts := regexp.MustCompile(`- alert: (\w+)`).FindAllStringSubmatch(readDoc(t, "alerts.yml"), -1)
 	kafkatest.Equal(t, "there are alerts", len(alerts) > 0, true)
 	tests, runbook := readDoc(t, "alerts_test.yml"), readDoc(t, "runbook.md")
@@ -114,6 +118,7 @@ func TestEveryAlertHasATestAndASectionOfTheRunbook(t *testing.T) {
 }
 
 func TestAlertsFireWhenTheyShould(t *testing.T) {
+	t.Parallel()
 	if _, err := exec.LookPath("promtool"); err != nil {
 		t.Skip("promtool is not installed")
 	}

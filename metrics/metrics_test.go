@@ -29,7 +29,10 @@ import (
 	"github.com/klease-io/klease/segment/jsonl"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	kafkatest.WaitTogether()
+	goleak.VerifyTestMain(m)
+}
 
 func register(t *testing.T, pools ...*pool.Pool) *prometheus.Registry {
 	t.Helper()
@@ -94,6 +97,7 @@ func expect(t *testing.T, reg *prometheus.Registry, want series) {
 func seconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }
 
 func TestMetricsPassPromlint(t *testing.T) {
+	t.Parallel()
 	rig := pooltest.New(t, pooltest.Config{})
 	rig.Acquire().Release()
 	problems, err := testutil.GatherAndLint(register(t, rig.Pool))
@@ -104,6 +108,7 @@ func TestMetricsPassPromlint(t *testing.T) {
 }
 
 func TestReopeningKeysCountsRightAndAddsNoSeries(t *testing.T) {
+	t.Parallel()
 	rig := pooltest.New(t, pooltest.Config{})
 	reg := register(t, rig.Pool)
 	count := func() int {
@@ -132,6 +137,7 @@ func TestReopeningKeysCountsRightAndAddsNoSeries(t *testing.T) {
 }
 
 func TestPoolsOnOneRegistryAreAddedUpOnce(t *testing.T) {
+	t.Parallel()
 	a, b := pooltest.New(t, pooltest.Config{}), pooltest.New(t, pooltest.Config{})
 	shared, own := register(t, a.Pool, b.Pool, a.Pool), register(t, a.Pool, a.Pool)
 	a.Produce(0, "1")
@@ -144,6 +150,7 @@ func TestPoolsOnOneRegistryAreAddedUpOnce(t *testing.T) {
 }
 
 func TestALabelTellsPoolsApart(t *testing.T) {
+	t.Parallel()
 	a, b := pooltest.New(t, pooltest.Config{}), pooltest.New(t, pooltest.Config{})
 	reg := register(t)
 	for _, name := range []string{"a", "b", "a"} {
@@ -155,6 +162,7 @@ func TestALabelTellsPoolsApart(t *testing.T) {
 }
 
 func TestAFailedRegistrationLeavesThePoolUnmeasured(t *testing.T) {
+	t.Parallel()
 	rig, reg := pooltest.New(t, pooltest.Config{}), register(t)
 	reg.MustRegister(prometheus.NewGauge(prometheus.GaugeOpts{Name: "klease_consumers"}))
 	kafkatest.Says(t, metrics.Register(reg, rig.Pool), "klease_consumers")
@@ -164,6 +172,7 @@ func TestAFailedRegistrationLeavesThePoolUnmeasured(t *testing.T) {
 }
 
 func TestAcquiresAndClosesAreCountedByCause(t *testing.T) {
+	t.Parallel()
 	rig := pooltest.New(t, pooltest.Config{Pool: pool.Config{MaxConsumers: 1, LeaseTimeout: time.Second}})
 	reg, ctx := register(t, rig.Pool), kafkatest.Context(t)
 	rig.Acquire()
@@ -198,6 +207,7 @@ func TestAcquiresAndClosesAreCountedByCause(t *testing.T) {
 }
 
 func TestAPendingCommitShowsUntilItSucceeds(t *testing.T) {
+	t.Parallel()
 	rig := pooltest.New(t, pooltest.Config{})
 	reg := register(t, rig.Pool)
 	rig.Produce(0, "a")
@@ -217,6 +227,7 @@ func TestAPendingCommitShowsUntilItSucceeds(t *testing.T) {
 }
 
 func TestLagStaysTrueWhileAConsumerIsStuckOrIdle(t *testing.T) {
+	t.Parallel()
 	rig := pooltest.New(t, pooltest.Config{Partitions: 2})
 	reg := register(t, rig.Pool)
 	rig.Produce(0, "a", "b")
@@ -234,6 +245,7 @@ func TestLagStaysTrueWhileAConsumerIsStuckOrIdle(t *testing.T) {
 }
 
 func TestScrapesAnswerWhileKafkaIsAwayAndShareTheirRequests(t *testing.T) {
+	t.Parallel()
 	topic, p := kafkatest.StartFake(t).NewTopic(1), kafkatest.NewProcess(t)
 	reg := register(t, p.Pool)
 	topic.Produce(3, 0)
@@ -258,6 +270,7 @@ func TestScrapesAnswerWhileKafkaIsAwayAndShareTheirRequests(t *testing.T) {
 }
 
 func TestDelayIsMeasuredOncePerBatchOnItsOldestRecord(t *testing.T) {
+	t.Parallel()
 	rig := pooltest.New(t, pooltest.Config{})
 	rig.Clock.Advance(rig.Clock.Now().Truncate(time.Second).Add(time.Second).Sub(rig.Clock.Now())) // Timestamps are in milliseconds.
 	reg := register(t, rig.Pool)
@@ -282,6 +295,7 @@ func TestDelayIsMeasuredOncePerBatchOnItsOldestRecord(t *testing.T) {
 }
 
 func TestAGapShowsAsAStallOrAsSkippedOffsets(t *testing.T) {
+	t.Parallel()
 	topic := kafkatest.Start(t).NewTopic(1)
 	topic.Produce(100, 0)
 	topic.SetCommit(0, 20)
@@ -302,6 +316,7 @@ func TestAGapShowsAsAStallOrAsSkippedOffsets(t *testing.T) {
 }
 
 func TestDamagedJournalFilesAreReported(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	rig := pooltest.New(t, pooltest.Config{Pool: pool.Config{JournalDir: dir}})
 	rig.Produce(0, "a")
@@ -321,6 +336,7 @@ func TestDamagedJournalFilesAreReported(t *testing.T) {
 }
 
 func TestRecordsShowAsUnpublishedUntilTheirSegmentIsStored(t *testing.T) {
+	t.Parallel()
 	rig := pooltest.New(t, pooltest.Config{})
 	reg := register(t, rig.Pool)
 	store, err := segment.OpenDir(t.TempDir())
@@ -347,6 +363,7 @@ func TestRecordsShowAsUnpublishedUntilTheirSegmentIsStored(t *testing.T) {
 }
 
 func TestEventsThatOtherPackagesCountKeepTheirNames(t *testing.T) {
+	t.Parallel()
 	rig := pooltest.New(t, pooltest.Config{})
 	for i, event := range []events.Event{events.PublishConflict, events.StoreFailed, events.Retried, events.DeadLettered, events.ClosedBroken} {
 		seam.Of(rig.Pool).Events.Add(event, int64(i+1))
@@ -357,6 +374,7 @@ func TestEventsThatOtherPackagesCountKeepTheirNames(t *testing.T) {
 }
 
 func TestPoolAndLeaseLinkNoPrometheusParquetAWSOrKfake(t *testing.T) {
+	t.Parallel()
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../pool", "../lease").Output()
 	kafkatest.Must(t, err)
 	kafkatest.Equal(t, "franz-go is listed", strings.Contains(string(out), "franz-go/pkg/kgo\n"), true)
@@ -370,6 +388,7 @@ func TestPoolAndLeaseLinkNoPrometheusParquetAWSOrKfake(t *testing.T) {
 }
 
 func TestOneKeysConsumersAreToldApartAndStillAddUp(t *testing.T) {
+	t.Parallel()
 	rig := pooltest.New(t, pooltest.Config{Partitions: 5})
 	rig.Produce(0, "a", "b")
 	rig.Produce(3, "a", "b", "c")

@@ -114,6 +114,7 @@ func TestRecordsThatNobodyPollsKeepNoOtherConsumerWaitingForGood(t *testing.T) {
 
 func TestOnlyOneBatchExceedsMaxFetchMemoryHoweverManyBrokersAndConsumersHaveOne(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	const limit, large, partitions = 1 << 20, 3 << 20, 6
 	topic := kt.StartFake(t).NewTopic(partitions)
 	producer := topic.Client(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(2*large))

@@ -39,6 +39,7 @@ func startRateLimited(t *testing.T, toRefuse *atomic.Int32) (c *kt.Cluster, key 
 
 func TestTooManyConnectsIsWaitedOutInAcquireAndPoll(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	var toRefuse atomic.Int32
 	_, key, login := startRateLimited(t, &toRefuse)
 	toRefuse.Store(5) // More than an opening tries for other errors.

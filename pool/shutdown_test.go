@@ -96,6 +96,7 @@ func TestShutdownWithNoHolderSucceedsEvenWithAnEndedContext(t *testing.T) {
 
 func TestShutdownGivesUpOnASilentBrokerAndNamesWhatIsLeft(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	p := kt.NewProcess(t)
 	topic, _ := holdMarked(t, p)
 	p.Wire.Silence()

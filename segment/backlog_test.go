@@ -37,6 +37,7 @@ var oneBatchEach = kgo.FetchMaxPartitionBytes(1)
 
 func TestABacklogWhoseSegmentsWouldNotFitTogetherIsNotSpilled(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	s, all := newSite(t, kt.StartFake(t).NewTopic(8)), []int32{0, 1, 2, 3, 4, 5, 6, 7}
 	s.sendBacklog(40, all...)
 	cfg := oneAtATime

@@ -185,6 +185,7 @@ func TestPastMaxMemorySegmentsSpillAndAreNotCutShort(t *testing.T) {
 
 func TestReadingGoesOnWhileSegmentsArePublishedUpToAPoint(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	readOnUpToAPoint(t, nil)
 	readOnUpToAPoint(t, func(segment.Source, int32, int64) segment.Watcher { return filter{} })
 }

@@ -66,6 +66,7 @@ func TestASinkThatEndsItsGoroutineIsAnError(t *testing.T) {
 
 func TestASinkOrAWatcherThatHangsShowsInTroubleAndHoldsUpNeitherCloseNorWait(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	for _, name := range userCalls {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

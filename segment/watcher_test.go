@@ -284,6 +284,7 @@ func TestASlowWatcherShowsInTroubleAndLosesNothing(t *testing.T) {
 
 func TestAPartitionsNextWatcherWaitsUntilOneThatHungIsClosed(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	s, a := newSite(t, kt.Start(t).NewTopic(1)), newAudience(t, newMemSink())
 	s.Produce(10, 0)
 	entered, release := a.blockAt(t, "Add")

@@ -47,6 +47,7 @@ func wantNoFile(t *testing.T, dir string) {
 
 func TestEachGoldenFolderIsCopiedAndRunGoesOnFromThere(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	topic := goldenTopic(t)
 	sendGolden(topic)
 	sendGolden(topic)
@@ -69,6 +70,7 @@ func TestEachGoldenFolderIsCopiedAndRunGoesOnFromThere(t *testing.T) {
 
 func TestACopyThatIsKilledOrRunTwiceAtOnceStoresEachRecordOnce(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	topic := kt.Start(t).NewTopic(3)
 	sendIDs(topic, 3, 0, 600)
 	source, schema := archived(t, topic, t.TempDir()), schemaFile(t, "s.json", idSchema)

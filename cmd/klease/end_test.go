@@ -20,6 +20,7 @@ func depose(topic *kt.Topic, keys ...kmsg.Key) {
 
 func TestARunWithAnEndWaitsForALeaderAndThenForABrokerThatGoesAway(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	cluster, stop, start := kt.StartStoppableFake(t)
 	topic, dir := cluster.NewTopic(2), t.TempDir()
 	end := time.Now().Add(-time.Hour).Truncate(time.Second)

@@ -40,6 +40,7 @@ func TestAWriterThatWasStoppedThroughAPruneLeavesNothingBehind(t *testing.T) {
 // If these gave up only with the builder's two minutes, the tests' patience would end first.
 func TestASignalDoesNotWaitForAServiceThatIsAway(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	stop := func(t *testing.T, p *process) {
 		p.awaitPage("/metrics", "klease_rows_read_total 2")
 		kt.Must(t, p.Process.Signal(syscall.SIGTERM))

@@ -175,6 +175,7 @@ func TestATopicThatFailsIsShownAndTriedAgainWhileTheOthersGoOn(t *testing.T) {
 
 func TestProcessesShareSmallTopicsEvenlyAndAPlainMemberCanStillJoin(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	topic, dir := kt.Start(t).NewTopic(1), t.TempDir()
 	for i := range 11 {
 		relative(t, topic, fmt.Sprint(".", i), 1)

@@ -173,6 +173,7 @@ assert with_fastparquet(["plain.parquet", "snappy.parquet"])[0].equals(pandas.co
 
 func TestFourReadersGetFromDictionariesWhatTheyGetFromPlainPages(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	dir := t.TempDir()
 	files := map[string][]byte{
 		"plain": writePatterns(t, parquetfile.Snappy, false), "snappy": writePatterns(t, parquetfile.Snappy, true), "zstd": writePatterns(t, parquetfile.Zstd, true),

@@ -56,6 +56,7 @@ func TestSchemaDraftsAFileThatRunTakes(t *testing.T) {
 
 func TestSchemaEndsThoughOnePartitionGivesNothingAndAnotherIsBusy(t *testing.T) {
 	t.Parallel()
+	kt.Long(t)
 	topic := kt.StartFake(t).NewTopic(2)
 	sendValues(topic, 0, `{"id":1}`)
 	sendValues(topic, 1, `{"id":2}`)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/pool/pooltest"
 )
 
@@ -112,6 +113,7 @@ func (s *scene) awaitCatalog(partition int) []segment {
 }
 
 func TestEachRecordIsStoredAndListedOnceThroughKillsOfEveryProcess(t *testing.T) {
+	kt.Long(t)
 	s := &scene{T: t, rig: pooltest.New(t, pooltest.Config{Partitions: 2}), dir: t.TempDir(), workers: map[string]*os.Process{}}
 	s.klease = filepath.Join(s.dir, "klease.exe")
 	if out, err := exec.Command("go", "build", "-ldflags=-s", "-o", s.klease, "../../cmd/klease").CombinedOutput(); err != nil {

@@ -25,6 +25,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestSIGTERMPublishesTheOpenRowsAndTheNextRunCountsThem(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows has no SIGTERM")
 	}
@@ -49,6 +50,7 @@ func TestSIGTERMPublishesTheOpenRowsAndTheNextRunCountsThem(t *testing.T) {
 }
 
 func TestAServerThatHasCaughtUpReadsNoFileForAQuery(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, 1)
 	s.produce(0, slices.Repeat(keys, 4)...)
 	s.storeAll(5)
@@ -64,6 +66,7 @@ func TestAServerThatHasCaughtUpReadsNoFileForAQuery(t *testing.T) {
 }
 
 func TestAFailingStoreIsAnErrorUntilItMends(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, 2)
 	s.produce(0, keys...)
 	s.storeAll(2)
@@ -86,6 +89,7 @@ func TestAFailingStoreIsAnErrorUntilItMends(t *testing.T) {
 }
 
 func TestPrunedFilesAreAnErrorAndNoShortCount(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, 1)
 	s.produce(0, slices.Repeat(keys, 4)...)
 	s.storeAll(5)
@@ -94,6 +98,7 @@ func TestPrunedFilesAreAnErrorAndNoShortCount(t *testing.T) {
 }
 
 func TestOffsetsThatAWriterSkippedAreAnErrorAndNoShortCount(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, 1)
 	s.produce(0, keys...)
 	s.storeAll(5)
@@ -104,6 +109,7 @@ func TestOffsetsThatAWriterSkippedAreAnErrorAndNoShortCount(t *testing.T) {
 }
 
 func TestAQueryNeedsOneKey(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, 1)
 	m := s.join(segment.Config{Store: s.store})
 	for _, query := range []string{"", "?key=alice&key=bob", "?key=%zz"} {

@@ -48,6 +48,7 @@ type mix struct {
 }
 
 func TestNoAnswerCountsARecordTwiceOrLeavesOneOut(t *testing.T) {
+	t.Parallel()
 	seed := *mixSeed
 	if seed == 0 {
 		seed = rand.Uint64()

@@ -8,6 +8,7 @@ import (
 	"github.com/klease-io/klease/internal/iceberg/meta"
 	"github.com/klease-io/klease/internal/iceberg/table"
 	"github.com/klease-io/klease/internal/testing/icetest"
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 )
 
 func publishEach(tb testing.TB, s *Sink, start, end int64) {
@@ -41,6 +42,8 @@ func unreached(tb testing.TB, t *meta.Table) (paths []string) {
 }
 
 func TestATableStaysSmallWithAgeAndKeepsItsPlace(t *testing.T) {
+	t.Parallel()
+	kt.Long(t)
 	s := must(New(inMemory(t)))
 	mustPublish(t, s, 1, 0, 2)
 	publishEach(t, s, 0, 330)
@@ -56,6 +59,8 @@ func TestATableStaysSmallWithAgeAndKeepsItsPlace(t *testing.T) {
 }
 
 func TestExpiryFollowsTheTablesProperties(t *testing.T) {
+	t.Parallel()
+	kt.Long(t)
 	const age, least = "history.expire.max-snapshot-age-ms", "history.expire.min-snapshots-to-keep"
 	for _, c := range []struct {
 		properties map[string]string
@@ -76,6 +81,7 @@ func TestExpiryFollowsTheTablesProperties(t *testing.T) {
 }
 
 func TestExpiryDeletesTheFilesThatCompactionReplaced(t *testing.T) {
+	t.Parallel()
 	s := must(New(inMemory(t)))
 	setProperties(t, s, forgetful)
 	publishEach(t, s, 0, 5)
@@ -88,6 +94,7 @@ func TestExpiryDeletesTheFilesThatCompactionReplaced(t *testing.T) {
 }
 
 func TestATagKeepsItsSnapshotWhole(t *testing.T) {
+	t.Parallel()
 	n := icetest.NewNamespace(t)
 	s := must(New(inNamespace(n)))
 	publishEach(t, s, 0, 3)
@@ -103,6 +110,7 @@ func TestATagKeepsItsSnapshotWhole(t *testing.T) {
 
 // S3 Tables stops its upkeep of a table that has either.
 func TestATableGetsNoTagAndNoPropertyOfExpiry(t *testing.T) {
+	t.Parallel()
 	s := must(New(inMemory(t)))
 	publishEach(t, s, 0, 2)
 	must(s.Compact(t.Context(), orders.Topic))

@@ -13,7 +13,7 @@ import (
 	"github.com/klease-io/klease/segment"
 )
 
-// There are more segments than a builder encodes at once.
+// There are more segments than a builder encodes at once. It is not parallel, since other tests would space out the seals.
 func TestAllTheSegmentsThatAreReadyShareCommits(t *testing.T) {
 	const partitions = 100
 	rig := pooltest.New(t, pooltest.Config{Partitions: partitions})
@@ -46,6 +46,7 @@ func TestAllTheSegmentsThatAreReadyShareCommits(t *testing.T) {
 }
 
 func TestASegmentIsCommittedThoughTheCallThatLedItsCommitWasCancelled(t *testing.T) {
+	t.Parallel()
 	cfg := inMemory(t)
 	mustPublish(t, must(New(cfg)), 0, 0, 1)
 	leader, cancel := context.WithCancel(t.Context())

@@ -17,6 +17,7 @@ func deleteFile(t *meta.Table, content ice.ManifestEntryContent, of ice.DataFile
 }
 
 func TestFilesThatADeleteFileMayApplyToAreLeftAlone(t *testing.T) {
+	t.Parallel()
 	const pathColumn = 2147483546
 	oneFile, oneDay := Compacted{Merged: 5, Written: 2, LeftAlone: 1}, Compacted{Merged: 3, Written: 1, LeftAlone: 3}
 	bounded := func(low, high func(path string) string) func(*meta.Table, ice.DataFile) *ice.DataFileBuilder {
@@ -55,6 +56,7 @@ func TestFilesThatADeleteFileMayApplyToAreLeftAlone(t *testing.T) {
 }
 
 func TestADeleteFileWithNoPartitionAppliesToEveryDayButNotToLaterFiles(t *testing.T) {
+	t.Parallel()
 	_, s, dir := smallFiles(t)
 	rewriteMetadata(t, s, func(m *meta.Metadata) { m.Specs = append(m.Specs, []byte(`{"spec-id":1,"fields":[]}`)) })
 	spec := ice.NewPartitionSpecID(1)
@@ -67,6 +69,7 @@ func TestADeleteFileWithNoPartitionAppliesToEveryDayButNotToLaterFiles(t *testin
 var onlyOffsets = icetest.Query{Columns: []string{"kafka_offset"}}
 
 func TestARowThatIsDeletedByPositionDuringCompactionStaysDeleted(t *testing.T) {
+	t.Parallel()
 	cfg, s, dir := smallFiles(t)
 	stored, path := load(t, s, orders.Topic), dir+"/data/deletes.parquet"
 	victim := fileWith(t, stored, 2)
@@ -84,6 +87,7 @@ func TestARowThatIsDeletedByPositionDuringCompactionStaysDeleted(t *testing.T) {
 }
 
 func TestRowsThatPyIcebergDeletesBesideCompactionStayDeleted(t *testing.T) {
+	t.Parallel()
 	n := icetest.NewNamespace(t)
 	cfg := Config{Catalog: n.URL, Namespace: n.Name, Settings: n.Settings, Logger: quiet}
 	s, stored := must(New(cfg)), n.Table(orders.Topic)
@@ -103,6 +107,7 @@ func TestRowsThatPyIcebergDeletesBesideCompactionStayDeleted(t *testing.T) {
 }
 
 func TestADeleteThatBeganBeforeACompactionRepeatsNoRow(t *testing.T) {
+	t.Parallel()
 	n := icetest.NewNamespace(t)
 	s, stored := must(New(Config{Catalog: n.URL, Namespace: n.Name, Settings: n.Settings, Logger: quiet})), n.Table(orders.Topic)
 	mustPublish(t, s, 0, 0, 2)

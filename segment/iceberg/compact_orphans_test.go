@@ -66,6 +66,7 @@ func wantRemoved(t *testing.T, s *Sink, dir string, want ...string) {
 }
 
 func TestOnlyOldFilesOfWritersThatNoSnapshotHasAreRemoved(t *testing.T) {
+	t.Parallel()
 	_, s, dir := oldTable(t)
 	orphans := []string{
 		"data/00000-0-" + someUUID + "-00001.parquet", "metadata/" + someUUID + "-m0.avro", "metadata/snap-1-1-" + someUUID + ".avro",
@@ -91,6 +92,7 @@ func TestOnlyOldFilesOfWritersThatNoSnapshotHasAreRemoved(t *testing.T) {
 }
 
 func TestFilesThatOnlyAnEarlierSnapshotHasAreNoOrphans(t *testing.T) {
+	t.Parallel()
 	_, s, dir := smallFiles(t)
 	mustCompact(t, s, Compacted{Merged: 6, Written: 2})
 	publishDays(t, s, 6, 1, 3)
@@ -106,6 +108,7 @@ func TestFilesThatOnlyAnEarlierSnapshotHasAreNoOrphans(t *testing.T) {
 }
 
 func TestVersionsAreRemovedOnlyBelowTheOldestInTheLog(t *testing.T) {
+	t.Parallel()
 	_, s, dir := oldTable(t)
 	for start := range int64(3) {
 		must(0, s.Publish(t.Context(), infoOf(1, start, start+1, nil), all(nil)))
@@ -123,6 +126,7 @@ func adopt(tb testing.TB, s *Sink, path string) {
 }
 
 func TestAFileIsNoOrphanHoweverItsPathIsSpelt(t *testing.T) {
+	t.Parallel()
 	_, s, dir := oldTable(t)
 	for i, spelling := range []string{"file://%s/data/%s", "%s//data/./%s", "/mnt/link/orders%.0s/data/%s", "%s/%%64ata/%s"} {
 		name := fmt.Sprint(i, "-", someUUID, ".parquet")
@@ -135,11 +139,13 @@ func TestAFileIsNoOrphanHoweverItsPathIsSpelt(t *testing.T) {
 }
 
 func TestAnOldFileThatIsCommittedJustBeforeTheFenceStays(t *testing.T) {
+	t.Parallel()
 	cfg, s, dir := oldTable(t)
 	wantRemoved(t, overtakenOnce(cfg, func() { adopt(t, s, dir+"/"+anOrphan) }), dir)
 }
 
 func TestAWriterThatReadTheTableBeforeOrphansWereRemovedCannotCommit(t *testing.T) {
+	t.Parallel()
 	_, s, dir := oldTable(t)
 	read := load(t, s, orders.Topic)
 	wantRemoved(t, s, dir, anOrphan)
@@ -149,6 +155,7 @@ func TestAWriterThatReadTheTableBeforeOrphansWereRemovedCannotCommit(t *testing.
 }
 
 func TestACopyOfATableLosesOnlyItsOwnOrphans(t *testing.T) {
+	t.Parallel()
 	_, _, dir := oldTable(t)
 	cfg, elsewhere := inFolder(t)
 	must(0, os.CopyFS(elsewhere+"/orders", os.DirFS(dir)))
@@ -159,6 +166,7 @@ func TestACopyOfATableLosesOnlyItsOwnOrphans(t *testing.T) {
 }
 
 func TestNothingIsRemovedInDoubt(t *testing.T) {
+	t.Parallel()
 	for why, arrange := range map[string]func(*testing.T, *Sink, string){
 		"gc.enabled": func(t *testing.T, s *Sink, _ string) {
 			rewriteMetadata(t, s, func(m *meta.Metadata) { m.Properties["gc.enabled"] = "False" })
@@ -190,6 +198,7 @@ func TestNothingIsRemovedInDoubt(t *testing.T) {
 }
 
 func TestNothingIsRemovedIfAnOldSnapshotCannotBeRead(t *testing.T) {
+	t.Parallel()
 	for _, damage := range []func(string) error{os.Remove, func(path string) error { return os.Truncate(path, 100) }} {
 		_, s, dir := oldTable(t)
 		list := load(t, s, orders.Topic).Current().ManifestList

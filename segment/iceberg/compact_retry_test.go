@@ -24,6 +24,7 @@ func (s manifestCounter) Create(ctx context.Context, name string, write func(io.
 }
 
 func TestACompactionThatLosesWritesItsManifestsOnlyOnce(t *testing.T) {
+	t.Parallel()
 	cfg, writer, dir := smallFiles(t)
 	end, written := int64(6), 0
 	cfg.Store = manifestCounter{cfg.Store.(warehouse.Store), &written}
@@ -47,6 +48,7 @@ func TestACompactionThatLosesWritesItsManifestsOnlyOnce(t *testing.T) {
 }
 
 func TestCompactionOnS3ReadsAHintAgainThatIsReplacedUnderIt(t *testing.T) {
+	t.Parallel()
 	cfg := inBucket(t)
 	writer, end, listed := must(New(cfg)), int64(1), false
 	mustPublish(t, writer, 0, 0, end)

@@ -52,6 +52,7 @@ func expireAll(tb testing.TB, s *Sink) {
 }
 
 func TestASourceThatAnotherProgramHasMergedAndDeletedIsNoFailure(t *testing.T) {
+	t.Parallel()
 	cfg, s, dir := smallFiles(t)
 	mustCompact(t, beforeOpening(cfg, fileWith(t, load(t, s, orders.Topic), 2).FilePath(), func() {
 		mustCompact(t, s, Compacted{Merged: 6, Written: 2})
@@ -62,6 +63,7 @@ func TestASourceThatAnotherProgramHasMergedAndDeletedIsNoFailure(t *testing.T) {
 }
 
 func TestASnapshotThatExpiresDuringTheSearchForOrphansIsNoFailure(t *testing.T) {
+	t.Parallel()
 	cfg, s, dir := oldTable(t)
 	oldest := load(t, s, orders.Topic).Current().ManifestList
 	must(0, s.Publish(t.Context(), infoOf(2, 0, 1, nil), all(nil)))
@@ -83,6 +85,7 @@ func (s oddStore) Stat(ctx context.Context, name string) (int64, time.Time, erro
 }
 
 func TestAStoreThatMayNotBeListedIsStillCompacted(t *testing.T) {
+	t.Parallel()
 	cfg, _, _ := smallFiles(t)
 	cfg.Store = oddStore{Store: cfg.Store.(warehouse.Store), refuses: true}
 	if got, err := must(New(cfg)).Compact(t.Context(), orders.Topic); got.Merged != 6 || !strings.Contains(got.Note, "may not be listed") || err != nil {
@@ -91,6 +94,7 @@ func TestAStoreThatMayNotBeListedIsStillCompacted(t *testing.T) {
 }
 
 func TestAClockThatIsDaysAheadMakesNoNewFileAnOrphan(t *testing.T) {
+	t.Parallel()
 	cfg, _, dir := oldTable(t)
 	plantFile(dir+"/data/"+someUUID+".parquet", "", 0)
 	cfg.Store = oddStore{Store: cfg.Store.(warehouse.Store), behind: veryStale}

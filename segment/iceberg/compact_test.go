@@ -16,6 +16,7 @@ import (
 )
 
 func TestCompactionMakesOneFileOfADayAndThenDoesNothing(t *testing.T) {
+	t.Parallel()
 	cfg, _ := inFolder(t)
 	s := must(New(cfg))
 	for start := range int64(6) {
@@ -37,6 +38,7 @@ func TestCompactionMakesOneFileOfADayAndThenDoesNothing(t *testing.T) {
 }
 
 func TestMergedFilesThatComeOutSmallAreMergedInTheSameRun(t *testing.T) {
+	t.Parallel()
 	cfg, _ := inFolder(t)
 	s := must(New(cfg))
 	end := publishDays(t, s, 0, 8, 1)
@@ -50,6 +52,7 @@ func TestMergedFilesThatComeOutSmallAreMergedInTheSameRun(t *testing.T) {
 }
 
 func TestReadersFindCompactedDaysByTheirFilters(t *testing.T) {
+	t.Parallel()
 	_, s, dir := smallFiles(t)
 	mustCompact(t, s, Compacted{Merged: 6, Written: 2})
 	for where, want := range map[string]string{
@@ -67,6 +70,7 @@ func digitsOf(rows []string) string {
 }
 
 func TestCompactionEndsBesideAWriterThatGoesOn(t *testing.T) {
+	t.Parallel()
 	cfg, writer, _ := smallFiles(t)
 	end := int64(6)
 	s := must(New(cfg))
@@ -80,6 +84,7 @@ func TestCompactionEndsBesideAWriterThatGoesOn(t *testing.T) {
 }
 
 func TestOfTwoCompactionsTheLoserLeavesNothing(t *testing.T) {
+	t.Parallel()
 	cfg, s, dir := smallFiles(t)
 	mustCompact(t, overtakenOnce(cfg, func() { mustCompact(t, s, Compacted{Merged: 6, Written: 2}) }), Compacted{})
 	wantOffsets(t, s, 6)
@@ -99,6 +104,7 @@ func (c lateAnswer) Commit(ctx context.Context, base *meta.Table, change meta.Ch
 }
 
 func TestMergedFilesStayIfTheirCommitIsInDoubt(t *testing.T) {
+	t.Parallel()
 	cfg, s, _ := smallFiles(t)
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := must(New(cfg))
@@ -110,6 +116,7 @@ func TestMergedFilesStayIfTheirCommitIsInDoubt(t *testing.T) {
 }
 
 func TestACompactionThatIsStoppedKeepsItsEarlierSteps(t *testing.T) {
+	t.Parallel()
 	cfg, _ := inFolder(t)
 	s := must(New(cfg))
 	publishDays(t, s, 0, 2, 2)
@@ -137,6 +144,7 @@ func TestACompactionThatIsStoppedKeepsItsEarlierSteps(t *testing.T) {
 }
 
 func TestADamagedFileIsNamedAndTheOthersAreMerged(t *testing.T) {
+	t.Parallel()
 	for name, damage := range map[string]func(path string, data []byte) error{
 		"cut short": func(path string, data []byte) error { return os.WriteFile(path, data[:len(data)/2], 0o600) },
 		"a page":    func(path string, data []byte) error { data[30] ^= 1; return os.WriteFile(path, data, 0o600) },
@@ -163,6 +171,7 @@ func TestADamagedFileIsNamedAndTheOthersAreMerged(t *testing.T) {
 }
 
 func TestFilesOfAnEarlierSpecAreLeftAlone(t *testing.T) {
+	t.Parallel()
 	cfg, s, dir := smallFiles(t)
 	unpartition := func() {
 		rewriteMetadata(t, s, func(m *meta.Metadata) {
@@ -177,6 +186,7 @@ func TestFilesOfAnEarlierSpecAreLeftAlone(t *testing.T) {
 }
 
 func TestCompactionCreatesNoTableAndTakesNoOther(t *testing.T) {
+	t.Parallel()
 	cfg, s, dir := smallFiles(t)
 	if _, err := s.Compact(t.Context(), "other"); !errors.Is(err, meta.ErrNoTable) || len(filesUnder(dir+"/..", "v1.metadata.json")) != 1 {
 		t.Errorf("for a missing table Compact gives %v", err)

@@ -10,6 +10,7 @@ import (
 )
 
 func TestTypedRowsReadTheSameAfterCompaction(t *testing.T) {
+	t.Parallel()
 	registry := schematest.NewRegistry(t)
 	cfg, dir := inFolder(t)
 	cfg.Typed = typed.Config{Registry: registry.Client}

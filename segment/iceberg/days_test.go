@@ -15,6 +15,7 @@ import (
 )
 
 func TestEachRowLiesInItsDay(t *testing.T) {
+	t.Parallel()
 	cfg, dir := inFolder(t)
 	s, midnight := must(New(cfg)), noon.Add(12*time.Hour)
 	times := []time.Time{midnight, midnight.Add(-time.Millisecond), time.UnixMilli(-1), time.UnixMilli(-2), midnight, time.UnixMilli(0), time.UnixMilli(1 << 60)}
@@ -50,6 +51,7 @@ func TestEachRowLiesInItsDay(t *testing.T) {
 }
 
 func TestManyDaysTakeFewPassesAndOneFileEach(t *testing.T) {
+	t.Parallel()
 	const count, dayCount = 3000, 300
 	s, records, passes := must(New(inMemory(t))), numbered(0, 0, count), 0
 	padding := bytes.Repeat([]byte{' '}, 10<<10)
@@ -78,6 +80,7 @@ func TestManyDaysTakeFewPassesAndOneFileEach(t *testing.T) {
 }
 
 func TestASegmentOverTheLimitOfDaysIsRefused(t *testing.T) {
+	t.Parallel()
 	s, records := must(New(inMemory(t))), numbered(0, 0, maxDays+1)
 	for i, r := range records {
 		r.Timestamp = noon.AddDate(0, 0, i)

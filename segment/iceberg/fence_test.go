@@ -19,6 +19,7 @@ import (
 func TestS3KeepsTheRulesOfASink(t *testing.T) { checkRules(t, inBucket(t)) }
 
 func TestACatalogKeepsTheRulesOfASink(t *testing.T) {
+	t.Parallel()
 	checkRules(t, inNamespace(icetest.NewNamespace(t)))
 }
 
@@ -30,6 +31,7 @@ func wantConflict(t *testing.T, err error) {
 }
 
 func TestALostCommitIsNotReplayedWhateverTheTableSaysOfRetries(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, cfg Config) {
 		rival := must(New(cfg))
 		setProperties(t, rival, map[string]string{"commit.retry.num-retries": "10"})
@@ -46,6 +48,7 @@ func TestALostCommitIsNotReplayedWhateverTheTableSaysOfRetries(t *testing.T) {
 }
 
 func TestALoserWhosePartitionHasNotMovedTriesAgain(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, cfg Config) {
 		rival := must(New(cfg))
 		mustPublish(t, rival, 1, 0, 1)
@@ -58,6 +61,7 @@ func TestALoserWhosePartitionHasNotMovedTriesAgain(t *testing.T) {
 }
 
 func TestASegmentWithNoRowsFencesAndIsFenced(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, cfg Config) {
 		rival := must(New(cfg))
 		mustPublish(t, rival, 0, 0, 2)
@@ -78,6 +82,7 @@ func TestASegmentWithNoRowsFencesAndIsFenced(t *testing.T) {
 }
 
 func TestACommitThatLandedAndWasSentAgainIsNoConflict(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, cfg Config) {
 		rival := must(New(cfg))
 		mustPublish(t, rival, 0, 0, 2)
@@ -93,6 +98,7 @@ func TestACommitThatLandedAndWasSentAgainIsNoConflict(t *testing.T) {
 }
 
 func TestFilesOfACommitThatLandedUnseenAndHasExpiredAreNotDeleted(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, cfg Config) {
 		rival := must(New(cfg))
 		setProperties(t, rival, forgetful)
@@ -113,6 +119,7 @@ func TestFilesOfACommitThatLandedUnseenAndHasExpiredAreNotDeleted(t *testing.T) 
 }
 
 func TestWritersOfOneTableAllGetThrough(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, cfg Config) {
 		var writers sync.WaitGroup
 		for partition := range int32(4) {
@@ -131,6 +138,7 @@ func TestWritersOfOneTableAllGetThrough(t *testing.T) {
 }
 
 func TestAWriterThatSleptUntilItsVersionWasDeletedHasNotCommitted(t *testing.T) {
+	t.Parallel()
 	cfg := inMemory(t)
 	rival := must(New(cfg))
 	setProperties(t, rival, forgetful)
@@ -157,6 +165,7 @@ func wantHint(tb testing.TB, cfg Config) {
 }
 
 func TestAHintThatAKilledWriterLeftBehindIsMendedWithNothingToWrite(t *testing.T) {
+	t.Parallel()
 	cfg, killed := inMemory(t), false
 	mustPublish(t, must(New(cfg)), 0, 0, 2)
 	_ = publishRecords(t.Context(), intercepted(cfg, func(call, _ string, do func() error) error {
@@ -172,6 +181,7 @@ func TestAHintThatAKilledWriterLeftBehindIsMendedWithNothingToWrite(t *testing.T
 }
 
 func TestAHintThatIsWrittenLateIsMendedByItsWriter(t *testing.T) {
+	t.Parallel()
 	cfg, slept := inMemory(t), false
 	rival := must(New(cfg))
 	mustPublish(t, rival, 1, 0, 1)
@@ -186,6 +196,7 @@ func TestAHintThatIsWrittenLateIsMendedByItsWriter(t *testing.T) {
 }
 
 func TestACommitReturnsBesideARivalThatIsAlwaysAheadOfItsHint(t *testing.T) {
+	t.Parallel()
 	cfg, end := inMemory(t), int64(1)
 	rival := must(New(cfg))
 	mustPublish(t, rival, 1, 0, end)
@@ -202,6 +213,7 @@ func TestACommitReturnsBesideARivalThatIsAlwaysAheadOfItsHint(t *testing.T) {
 }
 
 func TestAWriterThatSleptWhileTheFolderWasRemovedDoesNotBuryTheNewTable(t *testing.T) {
+	t.Parallel()
 	cfg, dir := inFolder(t)
 	publishEach(t, must(New(cfg)), 0, 4)
 	sleeper := atFirstCommit(cfg, func(do func() error) error {
@@ -216,6 +228,7 @@ func TestAWriterThatSleptWhileTheFolderWasRemovedDoesNotBuryTheNewTable(t *testi
 }
 
 func TestACatalogThatIsAwayAtACommitIsWaitedForAndNoFileIsWrittenAgain(t *testing.T) {
+	t.Parallel()
 	cfg, failures, reported := inNewNamespace(t), 0, 0
 	s := intercepted(cfg, func(call, _ string, do func() error) error {
 		if call != "commit" {
@@ -244,6 +257,7 @@ func TestACatalogThatIsAwayAtACommitIsWaitedForAndNoFileIsWrittenAgain(t *testin
 }
 
 func TestAStoreThatLetsAFileBeCreatedTwiceIsRefused(t *testing.T) {
+	t.Parallel()
 	cfg := inMemory(t)
 	err := intercepted(cfg, func(call, name string, do func() error) error {
 		if call == "create" {

@@ -84,6 +84,7 @@ func (g goldenTable) write(t *testing.T, dir string) {
 
 // These tables are never rewritten. They were made at /warehouse, where the test puts them again.
 func TestTheGoldenTablesOfEveryVersionGoOn(t *testing.T) {
+	t.Parallel()
 	for version := 1; version <= table.Version; version++ {
 		for _, g := range goldenTables {
 			dir := fmt.Sprintf("testdata/v%d-%s", version, g.name)

@@ -35,11 +35,13 @@ func checkRules(t *testing.T, cfg Config) {
 }
 
 func TestAFolderKeepsTheRulesOfASink(t *testing.T) {
+	t.Parallel()
 	cfg, _ := inFolder(t)
 	checkRules(t, cfg)
 }
 
 func TestReadersFindATableWithNoCatalog(t *testing.T) {
+	t.Parallel()
 	cfg, dir := inFolder(t)
 	s := must(New(cfg))
 	for start := range int64(25) { // enough for manifests to be merged

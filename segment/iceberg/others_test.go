@@ -51,6 +51,7 @@ const (
 )
 
 func TestOthersDeletesAndExpiryLoseNoPlaceAndBringNoRowBack(t *testing.T) {
+	t.Parallel()
 	_, n, table := sharedTable(t)
 	table.Python(t, deleteTwo+expireOld)
 	s := must(New(inNamespace(n)))
@@ -62,6 +63,7 @@ func TestOthersDeletesAndExpiryLoseNoPlaceAndBringNoRowBack(t *testing.T) {
 }
 
 func TestWithNoHistoryLeftATableIsKnownByItsFiles(t *testing.T) {
+	t.Parallel()
 	const forget = "for n in '1', '2', '3':\n    table.transaction().set_properties({'write.metadata.previous-versions-max': '1', 'n': n}).commit_transaction()\n"
 	s, _, table := sharedTable(t)
 	table.Python(t, deleteTwo+expireOld+forget)
@@ -72,6 +74,7 @@ func TestWithNoHistoryLeftATableIsKnownByItsFiles(t *testing.T) {
 }
 
 func TestARollbackStopsTheWriting(t *testing.T) {
+	t.Parallel()
 	for name, script := range map[string]string{
 		"alone":                         rollBack,
 		"when its snapshot has expired": rollBack + expireOld,
@@ -89,6 +92,7 @@ func TestARollbackStopsTheWriting(t *testing.T) {
 }
 
 func TestTheWaysOnAfterARollbackWork(t *testing.T) {
+	t.Parallel()
 	s, _, table := sharedTable(t)
 	table.Python(t, rollBack)
 	table.Python(t, "import json\ntable.manage_snapshots().set_current_snapshot(snapshot_id=json.loads(table.properties['klease.snapshot'])['id']).commit()")
@@ -102,6 +106,7 @@ func TestTheWaysOnAfterARollbackWork(t *testing.T) {
 
 // The branch is then where the sleeper saw it, and only the sequence number shows that it has been elsewhere.
 func TestARollbackToWhatASleepingWriterReadStopsIt(t *testing.T) {
+	t.Parallel()
 	rival, n, table := sharedTable(t)
 	sleeper := atFirstCommit(inNamespace(n), func(do func() error) error {
 		mustPublish(t, rival, 1, 0, 2)
@@ -112,6 +117,7 @@ func TestARollbackToWhatASleepingWriterReadStopsIt(t *testing.T) {
 }
 
 func TestATableThatIsDroppedUnderItsWriterIsNotBegunInTheMiddle(t *testing.T) {
+	t.Parallel()
 	cfg, dir := inFolder(t)
 	s := must(New(cfg))
 	mustPublish(t, s, 0, 0, 2)
@@ -124,6 +130,7 @@ func TestATableThatIsDroppedUnderItsWriterIsNotBegunInTheMiddle(t *testing.T) {
 }
 
 func TestASegmentIsWrittenAgainIfOneOfItsColumnsIsDroppedMeanwhile(t *testing.T) {
+	t.Parallel()
 	_, n, table := sharedTable(t)
 	s := atFirstCommit(inNamespace(n), func(do func() error) error {
 		table.Python(t, "table.update_schema().delete_column('kafka_value').commit()")
@@ -139,6 +146,7 @@ func TestASegmentIsWrittenAgainIfOneOfItsColumnsIsDroppedMeanwhile(t *testing.T)
 }
 
 func TestATableMadeBeforehandIsUsedIfItFits(t *testing.T) {
+	t.Parallel()
 	const create = `
 from pyiceberg.transforms import DayTransform, HourTransform
 schema = pa.schema([("note", pa.string()), ("kafka_timestamp", pa.timestamp("us", "UTC"))])
@@ -162,6 +170,7 @@ if args[1]:
 }
 
 func TestATableOfAnotherTopicIsRefused(t *testing.T) {
+	t.Parallel()
 	cfg := inMemory(t)
 	cfg.Tables = map[string]string{"refunds": "orders"}
 	s := must(New(cfg))
@@ -180,6 +189,7 @@ func TestATableOfAnotherTopicIsRefused(t *testing.T) {
 }
 
 func TestAFolderThatHoldsSomethingElseIsRefused(t *testing.T) {
+	t.Parallel()
 	for _, file := range []string{"_klease.json", "partition=0/0.parquet", "metadata/00001-a.metadata.json", "metadata/v3.gz.metadata.json"} {
 		cfg, dir := inFolder(t)
 		path := filepath.Join(dir, orders.Topic, file)
@@ -191,12 +201,14 @@ func TestAFolderThatHoldsSomethingElseIsRefused(t *testing.T) {
 }
 
 func TestSegmentsAreNotWrittenIntoATablesFolder(t *testing.T) {
+	t.Parallel()
 	cfg := inMemory(t)
 	mustPublish(t, must(New(cfg)), 0, 0, 2)
 	wantRefusal(t, files.NewSink(cfg.Store, parquet.Format{}, quiet).Prepare(t.Context(), orders), "is an Iceberg table")
 }
 
 func TestPropertiesOfANewerKleaseAreRefused(t *testing.T) {
+	t.Parallel()
 	s := must(New(inMemory(t)))
 	setProperties(t, s, map[string]string{"klease.version": "2"})
 	_, _, err := s.Last(t.Context(), orders, 0)

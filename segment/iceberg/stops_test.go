@@ -14,6 +14,7 @@ import (
 	"github.com/klease-io/klease/internal/iceberg/table"
 	"github.com/klease-io/klease/internal/storage/disk/disktest"
 	"github.com/klease-io/klease/internal/testing/icetest"
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 )
 
 var (
@@ -103,9 +104,9 @@ func stopEachCall(t *testing.T, place func(testing.TB) Config, segments int64, w
 	if seed == 0 {
 		seed = rand.Uint64()
 	}
-	cases := 0
+	cases, stride := 0, kt.Sized(12, 1) // A quick run takes a sample, which the seed chooses.
 	for kind, how := range []stop{killed, lost, late, frozen, sentTwice} {
-		for at, reached := 1, true; reached && !t.Failed(); at, cases = at+1, cases+1 {
+		for at, reached := 1+int((seed+uint64(kind))%uint64(stride)), true; reached && !t.Failed(); at, cases = at+stride, cases+1 {
 			random := rand.New(rand.NewPCG(seed, uint64(at<<8+kind)))
 			reached = false // It stays so if -run leaves this case out.
 			t.Run(fmt.Sprint(how, " at ", at), func(t *testing.T) {
@@ -235,6 +236,8 @@ func (p *powerCutStory) Check(fsys *disktest.FS) error {
 }
 
 func TestATableInAFolderSurvivesAPowerCutAtEachStep(t *testing.T) {
+	t.Parallel()
+	kt.Long(t)
 	coverage, err := disktest.Exploration{Story: func() disktest.Story { return &powerCutStory{t: t} }, Fault: disktest.Crash}.Run()
 	if err != nil {
 		t.Fatal(err)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	kt "github.com/klease-io/klease/internal/testing/kafkatest"
 	"github.com/klease-io/klease/segment"
 	"github.com/klease-io/klease/segment/internal/formattest"
 	"github.com/klease-io/klease/segment/parquet"
@@ -141,6 +142,7 @@ func mustBreak(t *testing.T, err error, rule string) {
 }
 
 func TestFlawedStoreFails(t *testing.T) {
+	kt.Long(t)
 	for flaw, rule := range map[flaw]string{
 		sound:           "",
 		overwrites:      "a taken name gives fs.ErrExist",

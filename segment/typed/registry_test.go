@@ -217,7 +217,7 @@ func TestWithASchemaTooARecordThatHasAnIDGoesByTheRegistry(t *testing.T) {
 	store(t, f, recordsOf("\x00\x06abc", "\x00\x06abcd")).want("", `{"n":0,"s":"abc"}`, "!the registry has no schema")
 }
 
-func TestWithNoListToTrustEachIDIsAskedForUpToALimit(t *testing.T) {
+func TestWithNoListToTrustEachIDIsAskedFor(t *testing.T) {
 	t.Parallel()
 	for _, list := range []struct {
 		status int
@@ -237,7 +237,11 @@ func TestWithNoListToTrustEachIDIsAskedForUpToALimit(t *testing.T) {
 		}
 		store(t, registry.format(), recordsOf(append(values, framed(1, "\x02"))...)).want("", append(slices.Repeat([]string{"!has no schema"}, 101), `{"value":1}`)...)
 	}
+}
 
+func TestASegmentHasALimitOfSchemaIDs(t *testing.T) {
+	t.Parallel()
+	kt.Long(t)
 	registry := newRegistry(t)
 	var values [][]byte
 	for i := range 2001 {

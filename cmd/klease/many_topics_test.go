@@ -13,8 +13,9 @@ import (
 )
 
 // It is not parallel, since it would starve the other tests.
-func TestAThousandTopicsAreStoredExactlyOnceThroughKills(t *testing.T) {
-	const topics, kills, each = 1000, 5, 3
+func TestManyTopicsAreStoredExactlyOnceThroughKills(t *testing.T) {
+	const kills, each = 5, 3
+	topics := kt.Sized(100, 1000)
 	first, dir := kt.Start(t).NewTopic(1), t.TempDir()
 	names := []string{first.Key.Topic}
 	for i := 1; i < topics; i++ {
@@ -38,7 +39,7 @@ func TestAThousandTopicsAreStoredExactlyOnceThroughKills(t *testing.T) {
 		kt.Must(t, producer.ProduceSync(kt.Context(t), records...).FirstErr())
 		p := launch(t, append(args, "--segment-rows", "2", "--log-level", "debug")...)
 		kt.Await(t, func() error {
-			return kt.Want("enough are published", strings.Count(p.stderr.String(), "msg=published") > 50*round, true)
+			return kt.Want("enough are published", strings.Count(p.stderr.String(), "msg=published") > topics/20*round, true)
 		})
 		kt.Equal(t, "members", len(first.Members()), 1)
 		kt.Must(t, p.Process.Kill())
