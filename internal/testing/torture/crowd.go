@@ -34,7 +34,8 @@ func (o options) crowdTopics() (names []string) {
 
 // feedCrowd writes to some of the crowd ten times a second, and enters what the brokers acknowledge in the ledger.
 func (t *trial) feedCrowd(ctx context.Context, random *rand.Rand, faultsOver <-chan struct{}) error {
-	client, err := newClient(t.brokers, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1))
+	client, err := newClient(t.brokers, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1),
+		kgo.AlwaysRetryEOF()) // A broker that is being killed may hang up on a new connection.
 	if err != nil {
 		return err
 	}
